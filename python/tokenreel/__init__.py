@@ -1,0 +1,28 @@
+"""Replay a language model's training data: exactly what it saw at step N."""
+
+from tokenreel import policies
+from tokenreel._core import __version__
+from tokenreel._corpus import Corpus, open_corpus
+from tokenreel._errors import TokenreelError, TokenreelWarning
+from tokenreel._run import Run
+from tokenreel._run_file import load_run
+from tokenreel._sample import Batch, Sample, Span
+from tokenreel._tokensmith import DatasetManager
+from tokenreel._trainers import nanotron, neox
+
+__all__ = [
+    "Batch",
+    "Corpus",
+    "DatasetManager",
+    "Run",
+    "Sample",
+    "Span",
+    "TokenreelError",
+    "TokenreelWarning",
+    "__version__",
+    "load_run",
+    "nanotron",
+    "neox",
+    "open_corpus",
+    "policies",
+]

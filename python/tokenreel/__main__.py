@@ -1,0 +1,3 @@
+from tokenreel._cli import main
+
+main()

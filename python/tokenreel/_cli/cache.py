@@ -1,0 +1,22 @@
+"""`tokenreel cache`: lists and clears the indices that have been built."""
+
+from typing import Annotated
+
+import typer
+
+from tokenreel import _cache
+from tokenreel._cli import terminal
+
+
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Delete the entries. They are rebuilt when needed.")] = False,
+    cache_dir: Annotated[str | None, typer.Option(help="Where indices are kept.")] = None,
+) -> None:
+    """List the cached indices, or clear them."""
+    sizes = {entry: entry.size for entry in _cache.entries(cache_dir)}
+    if clear:
+        sizes = {entry: size for entry, size in sizes.items() if entry.remove()}
+    else:
+        terminal.print_table((entry.path.name, terminal.size(size), entry.subject) for entry, size in sizes.items())
+    summary = f"{len(sizes)} entries, {terminal.size(sum(sizes.values()))}, in {_cache.index_folder(cache_dir)}"
+    print(terminal.safe(f"Cleared {summary}" if clear else summary))

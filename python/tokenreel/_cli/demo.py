@@ -1,0 +1,97 @@
+"""`tokenreel demo`: a small run over Python's own documentation, made without a download."""
+
+import json
+import re
+import shlex
+import struct
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from tokenreel._arguments import absolute_path
+from tokenreel._cache import cache_root
+from tokenreel._cli.show import print_samples
+from tokenreel._cli.terminal import safe
+from tokenreel._errors import InvalidInput
+from tokenreel._run_file import load_run
+from tokenreel._tokenizer import decoder_for
+
+_EOS = "<|endoftext|>"
+_WORDS = 2000
+_BYTE_LETTERS = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x144)]
+_RUN_FILE = """\
+# Made by `tokenreel demo`.
+trainer: neox
+data: python_docs
+split: 98,2,0
+seq_len: 128
+batch_size: 4
+steps: 200
+seed: 1234
+micro_batch_size: 4
+data_parallel: 1
+tokenizer: tokenizer.json
+"""
+
+
+def demo(
+    folder: Annotated[str | None, typer.Argument(help="Where to put the files; by default, in the cache.")] = None,
+) -> None:
+    """Make a small run from Python's own docs, and show a step of it."""
+    from pydoc_data.topics import topics
+
+    home = cache_root() / "demo" if folder is None else absolute_path("folder", folder)
+    run_file = home / "run.yaml"
+    is_ours = run_file.is_file() and run_file.read_bytes().startswith(_RUN_FILE.partition("\n")[0].encode())
+    if not is_ours and any(home.glob("*")):
+        raise InvalidInput(f"{home} is not empty. Give a new folder")
+    home.mkdir(parents=True, exist_ok=True)
+    run_file.write_text(_RUN_FILE)
+    documents = [section for text in topics.values() for section in text.split("\n\n\n")]
+    _write_tokenizer(home / "tokenizer.json", documents)
+    tokenizer = decoder_for(home / "tokenizer.json").backend
+    _write_corpus(home / "python_docs", [tokenizer.encode(text + _EOS).ids for text in documents])
+
+    run = load_run(run_file)
+    (corpus,) = run.sources.values()
+    print(f"Tokenized Python's reference docs: {corpus.num_documents:,} documents, {corpus.num_tokens:,} tokens.")
+    print(f"GPT-NeoX would train on them for {run.num_steps} steps. This is what the model sees in step 7:\n")
+    print_samples(run, run._clock.samples_of(7))
+    print("Try next:")
+    quoted = safe(shlex.quote(str(run_file)))
+    for command in (f"info {quoted}", f"show {quoted} --step 100", f"show {quoted} --step 100 --json"):
+        print(f"  tokenreel {command}")
+
+
+def _write_tokenizer(path: Path, documents: list[str]) -> None:
+    """A byte-level BPE whose merges spell out the commonest words."""
+    words = Counter(word.replace(" ", "Ġ") for text in documents for word in re.findall(" ?[A-Za-z]+", text))
+    merges = {
+        word[: end + 1]: [word[:end], word[end]] for word, _ in words.most_common(_WORDS) for end in range(1, len(word))
+    }
+    # Word beginnings merge first, so that no merge from another word's middle gets in their way.
+    ranked = sorted(merges, key=lambda token: not token.startswith("Ġ"))
+    vocabulary = {token: id for id, token in enumerate([_EOS, *map(chr, _BYTE_LETTERS), *ranked])}
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    definition = {
+        "version": "1.0",
+        "added_tokens": [{"id": 0, "content": _EOS, "special": True, **flags}],
+        "pre_tokenizer": byte_level,
+        "decoder": byte_level,
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": [merges[token] for token in ranked]},
+    }
+    path.write_text(json.dumps(definition))
+    path.with_name("tokenizer_config.json").write_text(json.dumps({"eos_token": _EOS}))
+
+
+def _write_corpus(prefix: Path, documents: list[list[int]]) -> None:
+    sizes = np.array([len(document) for document in documents], "<i4")
+    pointers = 2 * (np.cumsum(sizes, dtype="<i8") - sizes)
+    header = struct.pack("<9sQBQQ", b"MMIDIDX", 1, 8, len(sizes), len(sizes) + 1)
+    prefix.with_suffix(".bin").write_bytes(np.concatenate(documents).astype("<u2").tobytes())
+    tables = (sizes, pointers, np.arange(len(sizes) + 1, dtype="<i8"))
+    prefix.with_suffix(".idx").write_bytes(header + b"".join(table.tobytes() for table in tables))

@@ -1,0 +1,131 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import final
+
+import numpy as np
+from numpy.typing import NDArray
+
+__version__: str
+
+@final
+class Tokens:
+    """Byte ranges of files, mapped as one array of tokens."""
+
+    def __new__(cls, parts: Sequence[tuple[Path, int, int]], dtype: str) -> Tokens: ...
+    def read(self, start: int, stop: int) -> NDArray[np.uint8]:
+        """The tokens' bytes, read-only: a view if they lie in one file."""
+
+@final
+class Table:
+    """The documents of one token file."""
+
+    @staticmethod
+    def open_idx(path: Path, cache: Path) -> tuple[Table, str]:
+        """A checked `.idx`, and the dtype that it names."""
+    @staticmethod
+    def from_delimiters(
+        tokens: Tokens,
+        file_ends: Sequence[int],
+        eos_and_bos: tuple[int | None, int | None],
+        cache: Path,
+        may_scan: bool,
+    ) -> Table | None:
+        """None if it is not cached and may not scan; empty if neither id occurs."""
+    @property
+    def num_tokens(self) -> int: ...
+
+@final
+class Documents:
+    """The documents of several tables, one after another."""
+
+    def __new__(cls, tables: Sequence[Table]) -> Documents: ...
+    @property
+    def count(self) -> int: ...
+    def span(self, first: int, stop: int) -> tuple[int, int]:
+        """The token positions that documents `first` to `stop - 1` cover."""
+    def split(self, start: int, stop: int) -> list[tuple[int, int, int]]:
+        """Token positions cut at boundaries, as (document, start, stop)."""
+
+@final
+class Order:
+    """Sample numbers to spans. `source` is a place in the list that a Reader is given."""
+
+    @staticmethod
+    def packed(
+        source: int,
+        documents: Documents,
+        *,
+        subset: tuple[int, int],
+        epochs: int,
+        seq_len: int,
+        seed: int,
+        separate_last_epoch: bool,
+        wide_rows: bool,
+        cache: Path,
+    ) -> Order: ...
+    @staticmethod
+    def grouped(
+        source: int,
+        documents: Documents,
+        *,
+        used_documents: int,
+        labels: tuple[Tokens, Documents] | None,
+        until_overflow: bool,
+        allow_chopped: bool,
+        samples: int,
+        seq_len: int,
+        seed: int,
+        cache: Path,
+    ) -> Order: ...
+    @staticmethod
+    def windows(stretches: Sequence[tuple[int, int, int]], width: int, stride: int) -> Order:
+        """A stretch is (source, first token, number of windows)."""
+    @staticmethod
+    def blend(datasets: Sequence[Order], weights: Sequence[float], count: int, cache: Path) -> Order: ...
+    @staticmethod
+    def chain(links: Sequence[tuple[Order, int, int]]) -> Order:
+        """A link is (order, first sample, stop)."""
+    @staticmethod
+    def unknown(reason: str) -> Order:
+        """Samples without end, which raise `reason` when read."""
+    def cycled(self, period: int) -> Order:
+        """The first `period` samples, repeated without end."""
+    def shuffled_legacy(self, seed: int, cache: Path) -> Order: ...
+    @property
+    def count(self) -> int: ...
+    def build(self) -> None: ...
+
+    # For packed and grouped orders; `paths` are the document, sample and shuffle indices.
+    def check_fit(self) -> None: ...
+    def write(self, paths: Sequence[Path], overwrite: bool) -> None: ...
+    def adopt(self, paths: Sequence[Path]) -> None: ...
+    def window_numbers(self, samples: NDArray[np.uint64]) -> NDArray[np.uint64]: ...
+
+    # For blends.
+    def first_past(self, shuffled: Order, limits: Sequence[int]) -> list[int | None]:
+        """For each dataset, the first sample of `shuffled` that takes its sample `limit` or a later one."""
+
+@final
+class Reader:
+    def __new__(cls, order: Order, sources: Sequence[Tokens], width: int) -> Reader: ...
+    def locate(self, samples: NDArray[np.uint64]) -> Rows: ...
+
+@final
+class Rows:
+    """Samples that have been located but not read."""
+
+    def spans(self, row: int) -> list[tuple[int, int | None, int, int]]:
+        """Each is (source, document, start, stop)."""
+    def only(self, row: int) -> Rows: ...
+    def gather(self, dtype: str, output: NDArray[np.uint8]) -> None: ...
+
+@final
+class ByteTable:
+    def __new__(cls, tokens: Sequence[str | None], literal: dict[int, str]) -> ByteTable:
+        """`tokens` are in the byte-level alphabet, by id; `literal` ones are plain text."""
+    def decode(self, dtype: str, stored: NDArray[np.uint8]) -> str: ...
+    def decode_rows(self, rows: Rows) -> list[str]: ...
+
+def check_memory(job: str, needed: int) -> None: ...
+def token_list_json(dtype: str, stored: NDArray[np.uint8]) -> str: ...
+def unknown_id(id: int) -> str: ...

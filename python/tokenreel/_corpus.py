@@ -1,0 +1,159 @@
+"""A corpus: token files as one addressable sequence."""
+
+import os
+import reprlib
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tokenreel import _core
+from tokenreel._arguments import PathLike, Tokens, absolute_path, integer_dtype, optional_number, position, whole_number
+from tokenreel._cache import index_folder
+from tokenreel._errors import InvalidInput, OutOfRange, TokenreelWarning, WrongType, file_errors
+from tokenreel._formats import FileSet, find_files, open_file
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to read a corpus's files."""
+
+    dtype: np.dtype[Any] | None
+    eos: int | None
+    bos: int | None
+    cache: Path
+
+    @classmethod
+    def checked(
+        cls, dtype: DTypeLike | None, eos: int | None, bos: int | None, cache_dir: PathLike | None
+    ) -> "Options":
+        return cls(
+            None if dtype is None else integer_dtype(dtype),
+            optional_number("eos", eos),
+            optional_number("bos", bos),
+            index_folder(cache_dir),
+        )
+
+
+class Corpus:
+    """Token files, mapped read-only. Get one from `open_corpus`."""
+
+    def __init__(self, files: Sequence[FileSet], options: Options) -> None:
+        self._file_sets, self._options = files, options
+        with file_errors():
+            self._files = [open_file(file, options.dtype, options.cache) for file in files]
+        first = self._files[0]
+        for file in self._files:
+            if file.dtype != first.dtype:
+                raise InvalidInput(f"{first.name} is {first.dtype}, but {file.name} is {file.dtype}. Open them apart")
+        for name, delimiter in (("eos", options.eos), ("bos", options.bos)):
+            if delimiter is not None and delimiter > np.iinfo(first.dtype).max:
+                raise InvalidInput(f"{name} is {delimiter}, which the {first.dtype} tokens of {first.name} cannot hold")
+        self._tokens = _core.Tokens([part for file in self._files for part in file.parts], first.dtype.name)
+        self._file_ends = list(accumulate(file.num_tokens for file in self._files))
+        tables = [file.documents for file in self._files if file.documents is not None]
+        self._documents = _core.Documents(tables) if len(tables) == len(files) else None
+
+    @property
+    def name(self) -> str:
+        """The path of the prefix or file; for several files, of the folder that they share."""
+        return os.path.commonpath([file.name for file in self._files])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._files[0].dtype
+
+    @property
+    def num_tokens(self) -> int:
+        return self._file_ends[-1]
+
+    @property
+    def num_documents(self) -> int:
+        """Without an index file, the first use scans for `eos` or `bos`, and caches what it finds."""
+        return self._require_documents().count
+
+    def tokens(self, start: int, stop: int) -> Tokens:
+        """Tokens `start` to `stop - 1`, read-only: a view of the map if they lie in one file."""
+        start, stop = whole_number("start", start, -(2**63)), whole_number("stop", stop, -(2**63))
+        if not 0 <= start <= stop <= self.num_tokens:
+            raise OutOfRange(f"tokens {start} to {stop} are not a range within the {self.num_tokens} of {self.name}")
+        return self._tokens.read(start, stop).view(self.dtype)
+
+    def document(self, index: int) -> Tokens:
+        """The tokens of one document, with its delimiter."""
+        documents = self._require_documents()
+        index = position("document", index, documents.count)
+        return self.tokens(*documents.span(index, index + 1))
+
+    def _known_documents(self, may_scan: bool = False) -> _core.Documents | None:
+        options = self._options
+        if self._documents is None and (options.eos is not None or options.bos is not None):
+            ids = (options.eos, options.bos)
+            table = _core.Table.from_delimiters(self._tokens, self._file_ends, ids, options.cache, may_scan)
+            if table is not None and table.num_tokens:
+                self._documents = _core.Documents([table])
+        return self._documents
+
+    def _require_documents(self) -> _core.Documents:
+        if documents := self._known_documents(may_scan=True):
+            return documents
+        given = [
+            f"{name} {id}" for name, id in (("eos", self._options.eos), ("bos", self._options.bos)) if id is not None
+        ]
+        if given:
+            raise InvalidInput(
+                f"found no delimiter ({' or '.join(given)}) in {self.name}, so its documents are unknown"
+            )
+        raise InvalidInput(f"{self.name} has no document index. Give eos= or bos=, the id that delimits its documents")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self._file_sets, self._options, self.num_tokens)
+
+    def __repr__(self) -> str:
+        return f"<Corpus {self.name!r}: {self.num_tokens:,} {self.dtype} tokens>"
+
+
+def _reopen(files: Sequence[FileSet], options: Options, num_tokens: int) -> Corpus:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TokenreelWarning)
+        corpus = Corpus(files, options)
+    if corpus.num_tokens != num_tokens:
+        raise InvalidInput(f"{corpus.name} has {corpus.num_tokens} tokens, and had {num_tokens} when it was pickled")
+    return corpus
+
+
+def is_one(data: object) -> bool:
+    """Whether `data` is one name or corpus, rather than a list."""
+    return isinstance(data, str | os.PathLike | Corpus)
+
+
+def listed(name: str, data: object) -> list[Any]:
+    if is_one(data):
+        return [data]
+    if isinstance(data, set | frozenset | dict | bytes) or not isinstance(data, Iterable) or not (items := list(data)):
+        raise WrongType(f"{name} is {reprlib.repr(data)}; expected a path, or a list of at least one")
+    return items
+
+
+def open_corpus(
+    path: PathLike | Iterable[PathLike],
+    *,
+    dtype: DTypeLike | None = None,
+    eos: int | None = None,
+    bos: int | None = None,
+    cache_dir: PathLike | None = None,
+) -> Corpus:
+    """Maps token files as one corpus, without reading their tokens.
+
+    `path` is a `.bin`/`.idx` prefix, a file, a folder, a glob or a list. A headerless file's
+    `dtype` is told from a few of its pages unless given. `eos` or `bos` is the id that ends or
+    begins each document of a file that has no index.
+    """
+    options = Options.checked(dtype, eos, bos, cache_dir)
+    with file_errors():
+        return Corpus(find_files([absolute_path("path", name) for name in listed("path", path)]), options)

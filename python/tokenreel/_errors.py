@@ -1,0 +1,68 @@
+"""Errors and warnings. Each error is also the built-in that a Python user would catch."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class TokenreelError(Exception):
+    """The base of every error that tokenreel raises."""
+
+    __module__ = "tokenreel"
+
+
+class TokenreelWarning(UserWarning):
+    """Something about the data or the trainer that could change what you conclude."""
+
+    __module__ = "tokenreel"
+
+
+class InvalidInput(TokenreelError, ValueError):
+    """An argument or a file's contents cannot be used."""
+
+
+class WrongType(InvalidInput, TypeError):
+    """An argument is missing, unknown or of the wrong kind."""
+
+
+class OutOfRange(InvalidInput, IndexError):
+    """There is no such step, sample, document or token."""
+
+
+class FileProblem(TokenreelError, OSError):
+    """The system refused to read or write a file."""
+
+
+class MissingFile(FileProblem, FileNotFoundError):
+    """A file is not there."""
+
+
+class NotEnoughMemory(InvalidInput, MemoryError):
+    """The work would not fit this machine."""
+
+
+class InternalError(TokenreelError, RuntimeError):
+    """A fault in tokenreel itself."""
+
+
+def warn(message: str) -> None:
+    """Warns in the name of the nearest caller outside this package."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TokenreelWarning, stacklevel=level)
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    """Turns the system's errors into tokenreel's."""
+    try:
+        yield
+    except TokenreelError:
+        raise
+    except OSError as error:
+        kind = MissingFile if isinstance(error, FileNotFoundError) else FileProblem
+        raise kind(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error

@@ -1,0 +1,135 @@
+"""Finds the token files behind a prefix, file, folder, glob or list."""
+
+import glob
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokenreel._arguments import suggestion
+from tokenreel._errors import InvalidInput, MissingFile, warn
+from tokenreel._formats import parts
+
+_TOKEN_SUFFIXES = {".bin", ".idx", ".npy", ".ds"}
+# What trainers leave beside the tokens.
+_INDEX_ENDINGS = ("_idx.npy", "_index.npy", "global_indices.npy")
+
+
+@dataclass(frozen=True)
+class FileSet:
+    """The files on disk that make up one token file."""
+
+    name: Path
+    parts: tuple[Path, ...]
+    index: Path | None = None
+
+
+def find_files(names: Sequence[Path]) -> list[FileSet]:
+    """Keeps the order and the repeats of `names`. Parts become one file, where the first stood."""
+    paths = [path for name in names for path in _expand(name)]
+    if any(map(parts.whole_of, paths)):
+        # The shell's `*` also brings the README, and the index of the shards.
+        paths = [path for path in paths if _may_hold_tokens(path) or not path.is_file()]
+    return _file_sets(paths)
+
+
+def _file_sets(paths: Sequence[Path]) -> list[FileSet]:
+    listed_parts: dict[Path, list[Path]] = {}
+    for path in paths:
+        if whole := parts.whole_of(path):
+            listed_parts.setdefault(whole, []).append(path)
+    wholes = [_whole(path) for path in paths]
+    spelled_as_index = {whole for path, whole in zip(paths, wholes, strict=True) if path.suffix == ".idx"}
+    found, seen = [], set()
+    for whole in wholes:
+        if whole not in seen or not (whole in listed_parts or whole in spelled_as_index):
+            found.append(_file_set(whole, listed_parts.get(whole, [])))
+        seen.add(whole)
+    return found
+
+
+def _whole(path: Path) -> Path:
+    """The file of tokens that `path` names, whether or not it exists in one piece."""
+    if whole := parts.whole_of(path):
+        return whole
+    if path.suffix == ".idx":
+        return path.with_suffix(".bin")
+    if _is_prefix(path):
+        return Path(f"{path}.bin")
+    return path
+
+
+def _is_prefix(path: Path) -> bool:
+    return not path.is_file() and (Path(f"{path}.idx").exists() or Path(f"{path}.bin").exists())
+
+
+def _file_set(whole: Path, listed: list[Path]) -> FileSet:
+    index = whole.with_suffix(".idx") if whole.suffix == ".bin" and whole.with_suffix(".idx").exists() else None
+    name = whole.with_suffix("") if index else whole
+    if whole.exists() and not listed:
+        return FileSet(name, (whole,), index)
+    beside = [path for path in whole.parent.glob(glob.escape(whole.stem) + "*") if parts.whole_of(path) == whole]
+    for path in listed:
+        path.stat()
+    chosen = beside if index or not listed else listed
+    if all(map(parts.is_look_alike, chosen)):
+        raise _not_found(whole, index, chosen)
+    ordered = parts.in_order(chosen)
+    if left_out := sorted(path for path in set(beside) - set(ordered) if not parts.is_look_alike(path)):
+        warn(f"{left_out[0]} is left out because it was not named. Name {whole.name} to read all the parts")
+    return FileSet(name, tuple(ordered), index)
+
+
+def _not_found(whole: Path, index: Path | None, look_alikes: list[Path]) -> Exception:
+    if look_alikes:
+        return InvalidInput(f"{look_alikes[0]} is not a token file. If it is compressed, unpack it to {whole.name}")
+    if index:
+        return MissingFile(f"{whole} is missing: {index.name} is only the index of its tokens")
+    neighbours = {path.stem for path in whole.parent.glob("*.idx")} | {path.name for path in whole.parent.glob("*.npy")}
+    return MissingFile(f"{whole}: no such token file, folder or .bin/.idx prefix{suggestion(whole.name, neighbours)}")
+
+
+def _may_hold_tokens(path: Path) -> bool:
+    if path.name.startswith(".") or path.name.endswith(_INDEX_ENDINGS):
+        return False
+    return path.suffix in _TOKEN_SUFFIXES or parts.whole_of(path) is not None
+
+
+def _expand(name: Path) -> list[Path]:
+    # Megatron makes a folder named as the prefix, for its caches.
+    if _is_prefix(name):
+        return [name]
+    if name.is_dir():
+        matches = [path for path in name.iterdir() if _may_hold_tokens(path)]
+    elif glob.escape(str(name)) != str(name) and not name.exists() and not _parts_exist(name):
+        matches = [Path(match) for match in glob.glob(str(name), recursive=True)]
+        matches = [path for path in matches if _may_hold_tokens(path)] or matches
+    else:
+        return [name]
+    # A broken link stays in, to be reported: without it every later file would move.
+    files = sorted((path for path in matches if not path.is_dir()), key=os.fspath)
+    if not files:
+        raise MissingFile(f"{name}: found no token files (.bin, .npy, .ds, or parts of one)")
+    return _one_name_each(name, files)
+
+
+def _parts_exist(whole: Path) -> bool:
+    return any(parts.whole_of(path) == whole for path in whole.parent.glob(glob.escape(whole.name) + "*"))
+
+
+def _one_name_each(name: Path, files: list[Path]) -> list[Path]:
+    by_whole: dict[Path, list[Path]] = {}
+    for path in files:
+        by_whole.setdefault(_whole(path), []).append(path)
+    chosen = []
+    for whole, paths in by_whole.items():
+        pieces = [path for path in paths if parts.whole_of(path)]
+        if whole in paths and not all(map(parts.is_look_alike, pieces)):
+            size, expected = whole.stat().st_size, sum(piece.stat().st_size for piece in parts.in_order(pieces))
+            if size != expected:
+                raise InvalidInput(f"{whole} has {size} bytes, but its parts have {expected}. Name one or the other")
+        chosen += [whole] if whole in paths else pieces or paths[:1]
+    if len(by_whole) > 1:
+        first, *_, last = by_whole
+        warn(f"{name} has {len(by_whole)} token files, taken in sorted order from {first.name} to {last.name}")
+    return chosen

@@ -1,0 +1,92 @@
+"""Files that were cut into numbered parts, by `split` or as Pythia's shards."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count, product
+from pathlib import Path
+
+from tokenreel._errors import InvalidInput, MissingFile, warn
+from tokenreel._formats.token_file import stored_size
+
+_SHARD = re.compile(r"(?P<stem>.+)-(?P<number>\d+)-of-(?P<last>\d+)\.bin")
+_PART = re.compile(
+    r"(?P<whole>.+\.(?:npy|bin))[._-]?(?:part[._-]?)?(?P<suffix>[a-z]{2}|a[a-z]{2}|aa[a-z]{2,3}|z[a-z]{3}|\d+)"
+)
+# Endings that look like a part's; one counts as a part only if its place in the set is reached.
+_LOOK_ALIKES = {"gz", "xz", "md", "sh", "py", "ok"}
+
+
+def whole_of(path: Path) -> Path | None:
+    """The file that `path` is a part of, by its name."""
+    if shard := _SHARD.fullmatch(path.name):
+        return path.with_name(shard["stem"] + ".bin")
+    part = _PART.fullmatch(path.name)
+    return path.with_name(part["whole"]) if part else None
+
+
+def is_shard(path: Path) -> bool:
+    return _SHARD.fullmatch(path.name) is not None
+
+
+def is_look_alike(path: Path) -> bool:
+    return path.suffix[1:] in _LOOK_ALIKES
+
+
+def in_order(parts: Sequence[Path]) -> list[Path]:
+    """Sorts the parts of one file, and fails if one is missing before the last."""
+    found = {match["suffix"]: path for path in parts if (match := _PART.fullmatch(path.name))}
+    if len(found) < len(set(parts)):
+        return sorted(set(parts), key=lambda path: (len(path.name), path.name))
+    first = min(found, key=lambda suffix: (len(suffix), suffix))
+    ordered = []
+    for suffix in _suffixes(first, found):
+        if suffix in found:
+            ordered.append(found.pop(suffix))
+        elif later := sorted(set(found) - _LOOK_ALIKES):
+            missing = str(found[later[0]]).removesuffix(later[0]) + suffix
+            raise MissingFile(f"{missing} is missing from its set, which goes on with {found[later[0]].name}")
+        else:
+            break
+    if first.isdigit() and int(first) == 1:
+        warn(
+            f"the parts are numbered from {ordered[0].name}. If there is a part 0, every token is misplaced without it"
+        )
+    return ordered
+
+
+def _suffixes(first: str, found: dict[str, Path]) -> Iterator[str]:
+    """The suffixes that `split` gives. Left to itself it grows them: yz, zaaa, or 89, 9000."""
+    alphabet, width = string.digits if first.isdigit() else string.ascii_lowercase, len(first)
+    grows = alphabet[-1] + alphabet[0] * (width + 1) in found and alphabet[-1] + alphabet[0] * (width - 1) not in found
+    if first.isdigit() and not grows:
+        yield from (f"{number:0{width}}" for number in count(min(int(first), 1)))
+    for level in count():
+        for letters in product(alphabet[:-1] if grows else alphabet, *[alphabet] * (width + level - 1)):
+            yield alphabet[-1] * level + "".join(letters)
+
+
+def check_shards_present(shards: Sequence[Path]) -> None:
+    """`-of-00020` names the last shard of 21."""
+    if match := _SHARD.fullmatch(shards[0].name):
+        present = {shard.name for shard in shards}
+        for number in range(int(match["last"]) + 1):
+            name = f"{match['stem']}-{number:0{len(match['number'])}}-of-{match['last']}.bin"
+            if name not in present:
+                raise MissingFile(f"{shards[0].with_name(name)} is missing from shards 0 to {int(match['last'])}")
+
+
+def equal_sizes(parts: Sequence[Path], last_size: int | None = None) -> list[int]:
+    """The sizes of `parts`, of which only the last may be shorter than the rest."""
+    sizes = [part.stat().st_size for part in parts]
+    votes = Counter(sizes[:-1])
+    full = max(votes, key=lambda size: (votes[size], size), default=0)
+    if sizes[-1] > full and votes[full] <= 1:
+        full = sizes[-1]
+    for part, size in zip(parts, sizes, strict=True):
+        is_last = part is parts[-1]
+        stored_size(part, last_size if is_last else full)
+        if size > full or (size < full and not is_last):
+            raise InvalidInput(f"{part} has {size} bytes; expected {full}, as in the other parts. Copy it again")
+    return sizes

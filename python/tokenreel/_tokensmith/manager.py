@@ -1,0 +1,52 @@
+"""The entry point of a TokenSmith script."""
+
+from tokenreel._arguments import PathLike, absolute_path, whole_number
+from tokenreel._clock import Clock
+from tokenreel._corpus import open_corpus
+from tokenreel._errors import InvalidInput
+from tokenreel._tokensmith.dataset import PackedDataset
+from tokenreel._tokensmith.reading import InspectHandler, SampleHandler
+from tokenreel._trainers.gpt_neox import DEFAULT_SPLIT, Packer, training_documents
+
+
+class DatasetManager:
+    """TokenSmith's `DatasetManager`. Its handlers are None until they are set up."""
+
+    def __init__(self) -> None:
+        self.sample: SampleHandler | None = None
+        self.inspect: InspectHandler | None = None
+
+    def setup_edit_inspect_sample_export(
+        self,
+        dataset_prefix: PathLike,
+        batch_info_save_prefix: PathLike,
+        train_iters: int,
+        train_batch_size: int,
+        train_seq_len: int,
+        seed: int,
+        splits_string: str = DEFAULT_SPLIT,
+        packing_impl: str = "packed",
+        allow_chopped: bool = True,
+        add_extra_token_to_seq: int = 1,
+    ) -> None:
+        """Opens the corpus in GPT-NeoX's order for one `data_path`.
+
+        The index files at `batch_info_save_prefix` are checked and used, or else written.
+        """
+        if self.sample is not None:
+            raise InvalidInput("this DatasetManager is already set up. Create a new one")
+        clock = Clock.checked(train_batch_size, train_iters, None, None)
+        packer = Packer.checked(train_seq_len, seed, packing_impl, allow_chopped)
+        extra_tokens = whole_number("add_extra_token_to_seq", add_extra_token_to_seq, most=1)
+        corpus = open_corpus(dataset_prefix)
+        subset = training_documents(splits_string, corpus, None)
+        dataset = packer.dataset(0, corpus, "train", clock.num_samples, subset, None, corpus._options.cache)
+
+        paths = [absolute_path("batch_info_save_prefix", name) for name in dataset.file_names(batch_info_save_prefix)]
+        if all(path.exists() for path in paths):
+            dataset.order.adopt(paths)
+        else:
+            dataset.order.write(paths, False)
+        packed = PackedDataset(corpus, dataset.order, paths, clock.num_samples, packer.seq_len, extra_tokens)
+        self.WriteableMMapIndexedDataset = packed
+        self.sample, self.inspect = SampleHandler(packed), InspectHandler(packed)

@@ -1,0 +1,76 @@
+//! The one way into the core: without the GIL, open to Ctrl-C, and with Python's own errors.
+
+use std::cell::{Cell, RefCell};
+use std::io::ErrorKind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use pyo3::import_exception;
+use pyo3::prelude::*;
+use tokenreel_core::task::Watcher;
+use tokenreel_core::{Error, Result};
+
+import_exception!(tokenreel._errors, FileProblem);
+import_exception!(tokenreel._errors, InternalError);
+import_exception!(tokenreel._errors, InvalidInput);
+import_exception!(tokenreel._errors, MissingFile);
+import_exception!(tokenreel._errors, NotEnoughMemory);
+import_exception!(tokenreel._errors, OutOfRange);
+
+pub fn to_python(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        Error::Damaged { .. } | Error::Invalid(_) => InvalidInput::new_err(message),
+        Error::OutOfRange { .. } => OutOfRange::new_err(message),
+        Error::Io { source, .. } if source.kind() == ErrorKind::NotFound => MissingFile::new_err(message),
+        Error::Io { .. } | Error::Disk { .. } => FileProblem::new_err(message),
+        Error::Memory { .. } => NotEnoughMemory::new_err(message),
+        Error::Stopped => InternalError::new_err(message),
+    }
+}
+
+pub fn call<T: Send>(py: Python<'_>, work: impl FnOnce(&dyn Watcher) -> Result<T> + Send) -> PyResult<T> {
+    py.detach(|| {
+        let watcher = PythonWatcher::default();
+        match catch_unwind(AssertUnwindSafe(|| work(&watcher))) {
+            Ok(result) => result.map_err(|error| watcher.raised.take().unwrap_or_else(|| to_python(error))),
+            Err(panic) => {
+                let cause =
+                    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+                Err(InternalError::new_err(format!("a fault in tokenreel; please report it: {}", cause.unwrap_or("?"))))
+            }
+        }
+    })
+}
+
+#[derive(Default)]
+struct PythonWatcher {
+    /// What Python raised while it was told something, such as `KeyboardInterrupt`.
+    raised: RefCell<Option<PyErr>>,
+    /// Whether Python knows of the current job. It never hears of those that end at once.
+    is_announced: Cell<bool>,
+}
+
+impl PythonWatcher {
+    fn tell(&self, action: impl FnOnce(Python<'_>) -> PyResult<()>) -> Result<()> {
+        Python::attach(|py| py.check_signals().and_then(|()| action(py))).map_err(|error| {
+            self.raised.replace(Some(error));
+            Error::Stopped
+        })
+    }
+}
+
+impl Watcher for PythonWatcher {
+    fn progress(&self, job: &str, share: f64) -> Result<()> {
+        let is_news = self.is_announced.replace(share < 1.0) || share < 1.0;
+        self.tell(|py| {
+            if is_news {
+                py.import("tokenreel._progress")?.call_method1("report", (job, share))?;
+            }
+            Ok(())
+        })
+    }
+
+    fn warn(&self, message: &str) -> Result<()> {
+        self.tell(|py| py.import("tokenreel._errors")?.call_method1("warn", (message,)).map(drop))
+    }
+}

@@ -1,0 +1,99 @@
+//! Token files and their documents.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use numpy::PyArray1;
+use numpy::ndarray::ArrayView1;
+use pyo3::prelude::*;
+use tokenreel_core::corpus::{self, Delimiters, Idx, Part};
+use tokenreel_core::files::{Array, Cache, Cached};
+
+use crate::call::call;
+
+#[pyclass(frozen, module = "tokenreel._core")]
+pub struct Tokens(pub Arc<corpus::Tokens>);
+
+#[pymethods]
+impl Tokens {
+    #[new]
+    fn new(py: Python<'_>, parts: Vec<(PathBuf, u64, u64)>, dtype: &str) -> PyResult<Self> {
+        let parts: Vec<Part> = parts.into_iter().map(|(path, start, stop)| Part { path, bytes: start..stop }).collect();
+        call(py, |_| Ok(Self(Arc::new(corpus::Tokens::open(&parts, dtype.parse()?)?))))
+    }
+
+    fn read<'py>(this: Bound<'py, Self>, start: u64, stop: u64) -> PyResult<Bound<'py, PyArray1<u8>>> {
+        let tokens = &this.get().0;
+        let array = match call(this.py(), |_| tokens.read(start..stop))? {
+            // SAFETY: the array holds `this`, whose maps never move or close.
+            Cow::Borrowed(bytes) => unsafe {
+                PyArray1::borrow_from_array(&ArrayView1::from(bytes), this.clone().into_any())
+            },
+            Cow::Owned(bytes) => PyArray1::from_vec(this.py(), bytes),
+        };
+        array.getattr("flags")?.setattr("writeable", false)?;
+        Ok(array)
+    }
+}
+
+#[pyclass(frozen, module = "tokenreel._core")]
+pub struct Table(Arc<corpus::Table>);
+
+#[pymethods]
+impl Table {
+    #[staticmethod]
+    fn open_idx(py: Python<'_>, path: PathBuf, cache: PathBuf) -> PyResult<(Self, &'static str)> {
+        let idx = call(py, |watcher| Idx::open(&path, &Cache { folder: cache }, watcher))?;
+        let dtype = idx.dtype().name();
+        Ok((Self(Arc::new(corpus::Table::Idx(idx))), dtype))
+    }
+
+    #[staticmethod]
+    fn from_delimiters(
+        py: Python<'_>,
+        tokens: &Tokens,
+        file_ends: Vec<u64>,
+        eos_and_bos: (Option<i64>, Option<i64>),
+        cache: PathBuf,
+        may_scan: bool,
+    ) -> PyResult<Option<Self>> {
+        let (eos, bos) = eos_and_bos;
+        let scan = Cached::new(Delimiters { tokens: tokens.0.clone(), file_ends, eos, bos }, &Cache { folder: cache });
+        call(py, |watcher| {
+            let found = if may_scan { Some(scan.get(watcher)?) } else { scan.ready() };
+            let ends = found.map(|[ends]| Array::open(ends.map().path())).transpose()?;
+            Ok(ends.map(|ends| Self(Arc::new(corpus::Table::Ends(ends)))))
+        })
+    }
+
+    #[getter]
+    fn num_tokens(&self) -> u64 {
+        self.0.start(self.0.count())
+    }
+}
+
+#[pyclass(frozen, module = "tokenreel._core")]
+pub struct Documents(pub Arc<corpus::Documents>);
+
+#[pymethods]
+impl Documents {
+    #[new]
+    fn new(tables: Vec<PyRef<'_, Table>>) -> Self {
+        Self(Arc::new(corpus::Documents::new(tables.iter().map(|table| table.0.clone()).collect())))
+    }
+
+    #[getter]
+    fn count(&self) -> u64 {
+        self.0.count()
+    }
+
+    fn span(&self, py: Python<'_>, first: u64, stop: u64) -> PyResult<(u64, u64)> {
+        call(py, |_| self.0.check_sizes().map(|()| (self.0.start(first), self.0.start(stop))))
+    }
+
+    fn split(&self, py: Python<'_>, start: u64, stop: u64) -> PyResult<Vec<(u64, u64, u64)>> {
+        let pieces = call(py, |_| self.0.split(start..stop))?;
+        Ok(pieces.into_iter().map(|(document, tokens)| (document, tokens.start, tokens.end)).collect())
+    }
+}

@@ -1,0 +1,146 @@
+//! Orders, as one class with a constructor for each kind.
+
+use std::any::Any;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::prelude::*;
+use tokenreel_core::files::Cache;
+use tokenreel_core::order::{
+    self, Blend, Chain, Cycle, Grouped, Grouping, Indexed, Labels, Packed, Packing, Permuted, Stretch, Unknown, Windows,
+};
+use tokenreel_core::random::Seed;
+use tokenreel_core::{Error, Result};
+
+use crate::call::{call, to_python};
+use crate::corpus::{Documents, Tokens};
+
+#[pyclass(frozen, module = "tokenreel._core")]
+pub struct Order(pub Arc<dyn order::Order>);
+
+impl Order {
+    fn new(order: impl order::Order) -> Self {
+        Self(Arc::new(order))
+    }
+
+    fn kind<T: order::Order>(&self) -> Result<&T> {
+        let any: &dyn Any = &*self.0;
+        any.downcast_ref().ok_or_else(|| Error::Invalid(format!("this order is no {}", std::any::type_name::<T>())))
+    }
+
+    fn indexed(&self) -> Result<&dyn Indexed> {
+        self.kind::<Packed>()
+            .map(|packed| packed as &dyn Indexed)
+            .or_else(|_| Ok(self.kind::<Grouped>()? as &dyn Indexed))
+    }
+}
+
+#[pymethods]
+impl Order {
+    #[staticmethod]
+    #[pyo3(signature = (source, documents, *, subset, epochs, seq_len, seed, separate_last_epoch, wide_rows, cache))]
+    #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
+    fn packed(
+        source: u32,
+        documents: &Documents,
+        subset: (u64, u64),
+        epochs: u64,
+        seq_len: u64,
+        seed: u32,
+        separate_last_epoch: bool,
+        wide_rows: bool,
+        cache: PathBuf,
+    ) -> PyResult<Self> {
+        let (documents, subset) = (documents.0.clone(), subset.0..subset.1);
+        let packing = Packing { documents, subset, epochs, seq_len, seed, separate_last_epoch, wide_rows };
+        Packed::new(source, packing, &Cache { folder: cache }).map(Self::new).map_err(to_python)
+    }
+
+    #[staticmethod]
+    #[pyo3(signature = (source, documents, *, used_documents, labels, until_overflow, allow_chopped, samples, seq_len, seed, cache))]
+    #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
+    fn grouped(
+        source: u32,
+        documents: &Documents,
+        used_documents: u64,
+        labels: Option<(PyRef<'_, Tokens>, PyRef<'_, Documents>)>,
+        until_overflow: bool,
+        allow_chopped: bool,
+        samples: u64,
+        seq_len: u64,
+        seed: u32,
+        cache: PathBuf,
+    ) -> PyResult<Self> {
+        let labels =
+            labels.map(|(tokens, documents)| Labels { tokens: tokens.0.clone(), documents: documents.0.clone() });
+        let documents = documents.0.clone();
+        let grouping =
+            Grouping { documents, used_documents, labels, until_overflow, allow_chopped, samples, seq_len, seed };
+        Grouped::new(source, grouping, &Cache { folder: cache }).map(Self::new).map_err(to_python)
+    }
+
+    #[staticmethod]
+    fn windows(stretches: Vec<(u32, u64, u64)>, width: u64, stride: u64) -> Self {
+        let stretch = |(source, first_token, windows)| Stretch { source, first_token, windows };
+        Self::new(Windows::new(stretches.into_iter().map(stretch).collect(), width, stride))
+    }
+
+    #[staticmethod]
+    fn blend(datasets: Vec<PyRef<'_, Self>>, weights: Vec<f64>, count: u64, cache: PathBuf) -> PyResult<Self> {
+        let datasets = datasets.iter().map(|dataset| dataset.0.clone()).collect();
+        Blend::new(datasets, weights, count, &Cache { folder: cache }).map(Self::new).map_err(to_python)
+    }
+
+    #[staticmethod]
+    fn chain(links: Vec<(PyRef<'_, Self>, u64, u64)>) -> Self {
+        Self::new(Chain::new(links.into_iter().map(|(order, start, stop)| (order.0.clone(), start..stop)).collect()))
+    }
+
+    #[staticmethod]
+    fn unknown(reason: String) -> Self {
+        Self::new(Unknown { reason })
+    }
+
+    fn cycled(&self, period: u64) -> Self {
+        Self::new(Cycle { order: self.0.clone(), period })
+    }
+
+    fn shuffled_legacy(&self, seed: u32, cache: PathBuf) -> Self {
+        Self::new(Permuted::new(self.0.clone(), Seed::Legacy(seed), &Cache { folder: cache }))
+    }
+
+    #[getter]
+    fn count(&self) -> u64 {
+        self.0.count()
+    }
+
+    fn build(&self, py: Python<'_>) -> PyResult<()> {
+        call(py, |watcher| self.0.build(watcher))
+    }
+
+    fn check_fit(&self, py: Python<'_>) -> PyResult<()> {
+        call(py, |_| self.indexed()?.check_fit())
+    }
+
+    fn write(&self, py: Python<'_>, paths: [PathBuf; 3], overwrite: bool) -> PyResult<()> {
+        call(py, |watcher| self.indexed()?.write(&paths, overwrite, watcher))
+    }
+
+    fn adopt(&self, py: Python<'_>, paths: [PathBuf; 3]) -> PyResult<()> {
+        call(py, |watcher| self.indexed()?.adopt(&paths, watcher))
+    }
+
+    fn window_numbers<'py>(
+        &self,
+        py: Python<'py>,
+        samples: PyReadonlyArray1<'py, u64>,
+    ) -> PyResult<Bound<'py, PyArray1<u64>>> {
+        let samples = samples.as_slice()?;
+        Ok(PyArray1::from_vec(py, call(py, |watcher| self.indexed()?.windows(samples, watcher))?))
+    }
+
+    fn first_past(&self, py: Python<'_>, shuffled: &Self, limits: Vec<u64>) -> PyResult<Vec<Option<u64>>> {
+        call(py, |watcher| self.kind::<Blend>()?.first_past(shuffled.kind()?, &limits, watcher))
+    }
+}

@@ -1,0 +1,69 @@
+//! Reading samples: an order joined with its sources.
+
+use std::sync::Arc;
+
+use numpy::{PyReadonlyArray1, PyReadwriteArray1};
+use pyo3::prelude::*;
+use tokenreel_core::error::check_index;
+use tokenreel_core::{corpus, gather, order, resources};
+
+use crate::call::{call, to_python};
+use crate::corpus::Tokens;
+use crate::order::Order;
+
+#[pyclass(frozen, module = "tokenreel._core")]
+pub struct Reader {
+    order: Arc<dyn order::Order>,
+    sources: Arc<[Arc<corpus::Tokens>]>,
+    width: usize,
+}
+
+#[pymethods]
+impl Reader {
+    #[new]
+    fn new(order: &Order, sources: Vec<PyRef<'_, Tokens>>, width: usize) -> Self {
+        Self { order: order.0.clone(), sources: sources.iter().map(|source| source.0.clone()).collect(), width }
+    }
+
+    fn locate(&self, py: Python<'_>, samples: PyReadonlyArray1<'_, u64>) -> PyResult<Rows> {
+        let samples = samples.as_slice()?;
+        let located = call(py, |watcher| order::locate(&*self.order, samples, watcher))?;
+        Ok(Rows(gather::Rows { located, sources: self.sources.clone(), width: self.width }))
+    }
+}
+
+#[pyclass(frozen, module = "tokenreel._core")]
+pub struct Rows(pub gather::Rows);
+
+type Span = (u32, Option<u32>, u64, u64);
+
+#[pymethods]
+impl Rows {
+    fn spans(&self, row: usize) -> PyResult<Vec<Span>> {
+        let spans = self.row(row)?.iter();
+        Ok(spans.map(|span| (span.source, span.document, span.tokens.start, span.tokens.end)).collect())
+    }
+
+    fn only(&self, row: usize) -> PyResult<Self> {
+        let mut located = order::Located::default();
+        located.push_sample(self.row(row)?.iter().cloned());
+        Ok(Self(gather::Rows { located, sources: self.0.sources.clone(), width: self.0.width }))
+    }
+
+    fn gather(&self, py: Python<'_>, dtype: &str, mut output: PyReadwriteArray1<'_, u8>) -> PyResult<()> {
+        let output = output.as_slice_mut()?;
+        call(py, |watcher| self.0.gather(dtype.parse()?, output, watcher))
+    }
+}
+
+impl Rows {
+    fn row(&self, row: usize) -> PyResult<&[order::Span]> {
+        check_index("row", row as u64, self.0.located.samples() as u64).map_err(to_python)?;
+        Ok(self.0.located.sample(row))
+    }
+}
+
+#[pyfunction]
+pub fn check_memory(job: &str, needed: u128) -> PyResult<()> {
+    resources::check_memory(job, needed.try_into().unwrap_or(u64::MAX)).map_err(to_python)
+}

@@ -1,0 +1,165 @@
+//! Finds the documents of a flat corpus by scanning for the ids that delimit them.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Tokens;
+use crate::Result;
+use crate::dtype::{Integer, with_integer};
+use crate::files::{ArrayWriter, Key, Recipe};
+use crate::resources::Needs;
+use crate::simd::Simd;
+use crate::task::{InOrder, Task};
+
+const CHUNK_TOKENS: u64 = 1 << 21;
+
+/// Makes an array of document ends, which is empty if neither id occurs.
+pub struct Delimiters {
+    pub tokens: Arc<Tokens>,
+    /// Where each file ends. No document goes on into the next file.
+    pub file_ends: Vec<u64>,
+    /// A document ends with this id.
+    pub eos: Option<i64>,
+    /// A document begins with this id.
+    pub bos: Option<i64>,
+}
+
+impl Recipe<1> for Delimiters {
+    const FILES: [&'static str; 1] = ["ends.npy"];
+
+    fn key(&self) -> Key {
+        Key::new("documents")
+            .with("tokens", self.tokens.stamp())
+            .with("file ends", format!("{:?}", self.file_ends))
+            .with("eos, bos", format!("{:?}", (self.eos, self.bos)))
+    }
+
+    fn job(&self) -> String {
+        "Scanning for documents".into()
+    }
+
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    fn work(&self) -> u64 {
+        self.tokens.count()
+    }
+
+    fn write(&self, [path]: &[PathBuf; 1], task: &Task) -> Result<()> {
+        self.tokens.check_sizes()?;
+        let output = InOrder::new(Ends {
+            writer: ArrayWriter::create(path)?,
+            last: 0,
+            file_ends: &self.file_ends,
+            any_found: false,
+        });
+        let total = self.tokens.count();
+        task.for_each(total.div_ceil(CHUNK_TOKENS) as usize, |chunk, ends: &mut Vec<u64>| {
+            let start = chunk as u64 * CHUNK_TOKENS;
+            ends.clear();
+            with_integer!(self.tokens.dtype(), T => self.scan::<T>(start..total.min(start + CHUNK_TOKENS), ends));
+            output.at(chunk, task, |output| output.append(ends))?;
+            task.advance(CHUNK_TOKENS as usize)
+        })?;
+        output.into_inner().finish()
+    }
+}
+
+impl Delimiters {
+    fn scan<T: Integer>(&self, positions: Range<u64>, ends: &mut Vec<u64>) {
+        let [eos, bos] = [self.eos, self.bos].map(|id| T::try_from(i128::from(id?)).ok());
+        if let (Some(first), Some(second)) = (eos.or(bos), bos.or(eos)) {
+            let bytes = self.tokens.bytes(positions.clone());
+            find(&bytes, [first, second], Simd::detect(), |at, id| {
+                ends.push(positions.start + at as u64 + u64::from(Some(id) == eos));
+            });
+        }
+    }
+}
+
+/// Calls `found` with the position and value of each token in `bytes` that is one of `ids`.
+fn find<T: Integer>(bytes: &[u8], ids: [T; 2], simd: Simd, mut found: impl FnMut(usize, T)) {
+    const GROUP: usize = u32::BITS as usize;
+    let is_wanted = |token: T| (token == ids[0]) | (token == ids[1]);
+    let groups = bytes.chunks_exact(GROUP * size_of::<T>());
+    let rest = T::values(groups.remainder()).zip(groups.len() * GROUP..);
+    simd.run(
+        #[inline(always)]
+        || {
+            for (number, group) in groups.enumerate() {
+                let tokens: [T; GROUP] = bytemuck::pod_read_unaligned(group);
+                if tokens.iter().fold(false, |any, &token| any | is_wanted(token)) {
+                    let mut hits = (0..GROUP).fold(0, |hits, at| hits | (u32::from(is_wanted(tokens[at])) << at));
+                    while hits != 0 {
+                        let at = hits.trailing_zeros() as usize;
+                        found(
+                            number * GROUP + at,
+                            bytemuck::pod_read_unaligned(&group[at * size_of::<T>()..][..size_of::<T>()]),
+                        );
+                        hits &= hits - 1;
+                    }
+                }
+            }
+        },
+    );
+    rest.filter(|&(token, _)| is_wanted(token)).for_each(|(token, at)| found(at, token));
+}
+
+/// Merges the delimiters with the ends of the files, without making empty documents.
+struct Ends<'a> {
+    writer: ArrayWriter<u64>,
+    last: u64,
+    file_ends: &'a [u64],
+    any_found: bool,
+}
+
+impl Ends<'_> {
+    fn push(&mut self, end: u64) -> Result<()> {
+        if end > std::mem::replace(&mut self.last, end) { self.writer.append(&[end]) } else { Ok(()) }
+    }
+
+    fn append(&mut self, ends: &[u64]) -> Result<()> {
+        self.any_found |= !ends.is_empty();
+        for &end in ends {
+            while let [file_end, rest @ ..] = self.file_ends
+                && *file_end <= end
+            {
+                self.file_ends = rest;
+                self.push(*file_end)?;
+            }
+            self.push(end)?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<()> {
+        if self.any_found {
+            self.file_ends.iter().try_for_each(|&end| self.push(end))?;
+        }
+        self.writer.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn finding_equals_a_filter(tokens in prop::collection::vec(0..40u16, 0..500), ids in [0..40u16, 0..40]) {
+            let expected: Vec<_> = tokens.iter().copied().enumerate().filter(|(_, id)| ids.contains(id)).collect();
+            let unaligned = [&[0], bytemuck::cast_slice::<_, u8>(&tokens)].concat();
+            for simd in [Simd::PLAIN, Simd::detect()] {
+                let mut found = Vec::new();
+                find(&unaligned[1..], ids, simd, |at, id| found.push((at, id)));
+                prop_assert_eq!(&found, &expected);
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Stretches of files, read as one array of tokens.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use crate::dtype::Dtype;
+use crate::files::Map;
+use crate::{Error, Result, group};
+
+/// The bytes of one file that hold tokens. A token may begin in one part and end in the next.
+pub struct Part {
+    pub path: PathBuf,
+    pub bytes: Range<u64>,
+}
+
+pub struct Tokens {
+    dtype: Dtype,
+    /// Each part's file, and where the part begins in it.
+    parts: Vec<(Map, usize)>,
+    /// Where each part begins in the whole, in bytes, and then the size of the whole.
+    starts: Vec<u64>,
+}
+
+impl Tokens {
+    pub fn open(parts: &[Part], dtype: Dtype) -> Result<Self> {
+        let open = |Part { path, bytes }: &Part| {
+            let map = Map::open(path)?;
+            if bytes.end > map.len() as u64 {
+                return Err(Error::damaged(path, format!("has {} bytes; expected {}", map.len(), bytes.end)));
+            }
+            Ok((map, bytes.start as usize))
+        };
+        let starts = group::starts(parts.iter().map(|part| part.bytes.end.saturating_sub(part.bytes.start)));
+        Ok(Self { dtype, parts: parts.iter().map(open).collect::<Result<_>>()?, starts })
+    }
+
+    pub fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
+    pub fn count(&self) -> u64 {
+        self.starts[self.parts.len()] / self.dtype.width() as u64
+    }
+
+    /// Changes whenever a token may have.
+    pub fn stamp(&self) -> String {
+        let parts: Vec<String> =
+            self.parts.iter().map(|(map, start)| format!("{} from {start}", map.stamp())).collect();
+        format!("{} in {}", self.dtype, parts.join("; "))
+    }
+
+    /// See [`Map::check_size`].
+    pub fn check_sizes(&self) -> Result<()> {
+        self.parts.iter().try_for_each(|(map, _)| map.check_size())
+    }
+
+    pub fn check_range(&self, tokens: &Range<u64>) -> Result<()> {
+        if tokens.start <= tokens.end && tokens.end <= self.count() {
+            return Ok(());
+        }
+        Err(Error::OutOfRange {
+            what: "token",
+            index: tokens.start.max(tokens.end.saturating_sub(1)),
+            count: self.count(),
+        })
+    }
+
+    /// The parts that hold `tokens`, each with the bytes in its file.
+    #[inline]
+    fn pieces(&self, tokens: Range<u64>) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let width = self.dtype.width() as u64;
+        let (from, to) = (tokens.start * width, tokens.end * width);
+        (group::owner(&self.starts, from)..self.parts.len()).take_while(move |&part| self.starts[part] < to).map(
+            move |part| {
+                let in_file = |byte: u64| (byte - self.starts[part]) as usize + self.parts[part].1;
+                (part, in_file(from.max(self.starts[part]))..in_file(to.min(self.starts[part + 1])))
+            },
+        )
+    }
+
+    /// The stored form of `tokens`, which must be in range: a view if it lies in one file.
+    #[inline]
+    pub fn bytes(&self, tokens: Range<u64>) -> Cow<'_, [u8]> {
+        let mut pieces = self.pieces(tokens).map(|(part, bytes)| &self.parts[part].0[bytes]);
+        let mut whole = Cow::Borrowed(pieces.next().unwrap_or_default());
+        pieces.for_each(|piece| whole.to_mut().extend_from_slice(piece));
+        whole
+    }
+
+    /// As [`Self::bytes`], for a range that nobody has checked.
+    pub fn read(&self, tokens: Range<u64>) -> Result<Cow<'_, [u8]>> {
+        self.check_range(&tokens)?;
+        let pieces: Vec<_> = self.pieces(tokens.clone()).collect();
+        pieces.iter().try_for_each(|(part, _)| self.parts[*part].0.check_size())?;
+        if pieces.len() > 1 {
+            let size = pieces.iter().map(|(_, bytes)| bytes.len() as u64).sum();
+            crate::resources::check_memory("Copying tokens that lie in several files", size)?;
+        }
+        Ok(self.bytes(tokens))
+    }
+
+    /// Checks `ranges` and gets ready to read them. See [`Map::fetch`].
+    pub fn fetch(&self, ranges: &[Range<u64>]) -> Result<()> {
+        ranges.iter().try_for_each(|range| self.check_range(range))?;
+        let by_part = group::by_key(ranges.iter().flat_map(|range| self.pieces(range.clone())));
+        by_part
+            .iter()
+            .try_for_each(|(part, bytes)| self.parts[*part].0.fetch(bytes.len(), |number| bytes[number].clone()))
+    }
+}

@@ -1,0 +1,142 @@
+//! Decoding for tokenizers in which every id stands for fixed bytes, as in byte-level BPE.
+
+use std::sync::OnceLock;
+
+use crate::Result;
+use crate::dtype::{Dtype, Integer, with_integer};
+use crate::gather::Rows;
+use crate::task::Watcher;
+
+/// A token's bytes, with their number in the last place. Copying all of it and then stepping
+/// back is quicker than copying just enough.
+type Entry = [u8; ENTRY];
+const ENTRY: usize = 16;
+/// In place of the number, for a token that is longer or not in the vocabulary.
+const ELSEWHERE: u8 = u8::MAX;
+
+/// How an id outside the vocabulary is shown.
+pub fn unknown_id(id: i128) -> String {
+    format!("<|id:{id}|>")
+}
+
+pub struct ByteTable {
+    entries: Vec<Entry>,
+    tokens: Vec<Option<Vec<u8>>>,
+}
+
+impl ByteTable {
+    /// `tokens[id]` is `None` where the vocabulary has a gap.
+    pub fn new(tokens: Vec<Option<Vec<u8>>>) -> Self {
+        let entry = |token: &Option<Vec<u8>>| {
+            let mut entry = [ELSEWHERE; ENTRY];
+            if let Some(bytes) = token.as_ref().filter(|bytes| bytes.len() < ENTRY) {
+                entry[..bytes.len()].copy_from_slice(bytes);
+                entry[ENTRY - 1] = bytes.len() as u8;
+            }
+            entry
+        };
+        Self { entries: tokens.iter().map(entry).collect(), tokens }
+    }
+
+    /// The bytes of the ids in `stored`. They need not be valid UTF-8.
+    pub fn decode(&self, dtype: Dtype, stored: &[u8]) -> Vec<u8> {
+        let mut text = Text::default();
+        with_integer!(dtype, T => self.append::<T>(stored, &mut text));
+        text.bytes.truncate(text.len);
+        text.bytes
+    }
+
+    /// Decodes every row, and has `finish` turn the bytes of several into results while they
+    /// are still in the processor's cache.
+    pub fn decode_rows<R: Send + Sync>(
+        &self,
+        rows: &Rows,
+        watcher: &dyn Watcher,
+        finish: impl Fn(&mut dyn Iterator<Item = &[u8]>) -> Vec<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let results: Vec<OnceLock<Vec<R>>> = (0..rows.jobs()).map(|_| OnceLock::new()).collect();
+        rows.in_jobs("Decoding samples", watcher, |job, numbers, text: &mut Text| {
+            text.len = 0;
+            let mut bounds = vec![0];
+            for row in numbers {
+                let mut padding = rows.width;
+                for (dtype, stored) in rows.pieces(row) {
+                    with_integer!(dtype, T => self.append::<T>(&stored, text));
+                    padding -= stored.len() / dtype.width();
+                }
+                self.append::<u8>(&vec![0; padding], text);
+                bounds.push(text.len);
+            }
+            let _ = results[job].set(finish(&mut bounds.windows(2).map(|pair| &text.bytes[pair[0]..pair[1]])));
+            Ok(())
+        })?;
+        Ok(results.into_iter().filter_map(OnceLock::into_inner).flatten().collect())
+    }
+
+    fn append<T: Integer>(&self, mut stored: &[u8], text: &mut Text) {
+        while !stored.is_empty() {
+            let count = stored.len() / size_of::<T>();
+            let (done, len) = copy_entries::<T>(&self.entries, stored, text.room(count * ENTRY));
+            text.len += len;
+            let Some(id) = T::values(stored).nth(done) else { return };
+            match self.tokens.get(id.widen() as usize) {
+                Some(Some(bytes)) => text.push(bytes),
+                _ => text.push(unknown_id(id.into()).as_bytes()),
+            }
+            stored = &stored[(done + 1) * size_of::<T>()..];
+        }
+    }
+}
+
+/// Copies up to the first id that has no entry. Gives the ids done and the bytes written.
+#[inline(never)]
+fn copy_entries<T: Integer>(entries: &[Entry], stored: &[u8], room: &mut [u8]) -> (usize, usize) {
+    let ids = T::values(stored);
+    let (count, mut len) = (ids.len(), 0);
+    assert!(room.len() >= count * ENTRY);
+    for (done, id) in ids.enumerate() {
+        let Some(entry) = entries.get(id.widen() as usize).filter(|entry| usize::from(entry[ENTRY - 1]) < ENTRY) else {
+            return (done, len);
+        };
+        // SAFETY: each id so far has added less than ENTRY to `len`, and there is ENTRY for each.
+        unsafe { room.as_mut_ptr().add(len).cast::<Entry>().write(*entry) };
+        len += usize::from(entry[ENTRY - 1]);
+    }
+    (count, len)
+}
+
+/// A buffer that keeps what lies past `len`, so that it is cleared only once.
+#[derive(Default)]
+struct Text {
+    bytes: Vec<u8>,
+    len: usize,
+}
+
+impl Text {
+    fn room(&mut self, size: usize) -> &mut [u8] {
+        if self.bytes.len() < self.len + size {
+            self.bytes.resize(self.len + size, 0);
+        }
+        &mut self.bytes[self.len..self.len + size]
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        self.room(bytes.len()).copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+}
+
+/// The bytes that a byte-level token spells, or its own UTF-8 if it is not in that alphabet.
+///
+/// The alphabet writes printable Latin-1 bytes as themselves, and the other 68 bytes, in order,
+/// as U+0100 and up.
+pub fn byte_level_bytes(token: &str) -> Vec<u8> {
+    let byte = |letter: char| match u32::from(letter) {
+        code @ (0x21..=0x7e | 0xa1..=0xac | 0xae..=0xff) => Some(code as u8),
+        code @ 0x100..=0x120 => Some((code - 0x100) as u8),
+        code @ 0x121..=0x142 => Some((code - 0x121 + 0x7f) as u8),
+        0x143 => Some(0xad),
+        _ => None,
+    };
+    token.chars().map(byte).collect::<Option<_>>().unwrap_or_else(|| token.into())
+}

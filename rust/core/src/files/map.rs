@@ -1,0 +1,142 @@
+//! The one home of memory maps.
+
+use std::fmt::Display;
+use std::fs::{self, File, Metadata};
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Range};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use bytemuck::Pod;
+use memmap2::{Advice, Mmap, MmapMut};
+
+use crate::error::AtPath;
+use crate::{Error, Result};
+
+/// A file mapped read-only. It holds no descriptor, so `ulimit -n` does not bound a corpus.
+pub struct Map {
+    path: PathBuf,
+    bytes: Mmap,
+    metadata: Metadata,
+}
+
+impl Map {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).at(path)?;
+        let metadata = file.metadata().at(path)?;
+        // SAFETY: another process may change the file. Every value read from a map is range
+        // checked before use, and `check_size` catches truncation before each bulk read.
+        let bytes = unsafe { Mmap::map(&file) }.at(path)?;
+        Ok(Self { path: path.into(), bytes, metadata })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The file's name without its folder.
+    pub fn name(&self) -> impl Display {
+        self.path.file_name().unwrap_or_default().display()
+    }
+
+    /// Tells this version of the file from any other, for cache keys.
+    pub fn stamp(&self) -> String {
+        let file = &self.metadata;
+        let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+        format!("{:?}, {} bytes, modified {modified:?}, changed {changed:?}", self.path, file.len())
+    }
+
+    /// Touching a page past the end of a truncated file would end the process.
+    pub fn check_size(&self) -> Result<()> {
+        match fs::metadata(&self.path) {
+            // A file that was deleted or replaced lives on under its map.
+            Ok(now) if now.ino() == self.metadata.ino() && now.len() < self.metadata.len() => {
+                let (now, before) = (now.len(), self.metadata.len());
+                let problem = format!("has shrunk from {before} to {now} bytes since it was opened. Open it again");
+                Err(Error::damaged(&self.path, problem))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Gets ready to read `count` scattered byte ranges. If they are not in memory, their pages
+    /// are requested together; page faults would fetch them one by one, each with its surroundings.
+    pub fn fetch(&self, count: usize, range: impl Fn(usize) -> Range<usize>) -> Result<()> {
+        const GROUP: usize = 4096;
+        const PROBES: usize = 8;
+        const FASTER_THAN_ANY_DISK: Duration = Duration::from_micros(60);
+        const ONE_READAHEAD: usize = 128 << 10;
+
+        self.check_size()?;
+        if self.len() <= ONE_READAHEAD {
+            return Ok(());
+        }
+        let request = |number: usize| {
+            let Range { start, end } = range(number);
+            if start < end && end <= self.len() {
+                // Advice is only a hint: without it the read is slower, not wrong.
+                let _ = self.bytes.advise_range(Advice::WillNeed, start, end - start);
+            }
+        };
+        for first in (0..count).step_by(GROUP) {
+            // A request costs more than a warm read, so time a few first. `mincore` cannot tell:
+            // it calls every page resident in a file that the user may not write.
+            let group = first..count.min(first + GROUP);
+            let probes = group.clone().step_by(group.len().div_ceil(PROBES));
+            probes.clone().for_each(request);
+            let waited = |number| {
+                let started = Instant::now();
+                std::hint::black_box(self.get(range(number).start).copied());
+                started.elapsed() > FASTER_THAN_ANY_DISK
+            };
+            if group.len() > PROBES && probes.into_iter().any(waited) {
+                group.for_each(request);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Deref for Map {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// Zeroed memory on huge pages, which spare large arrays most page faults and TLB misses.
+pub struct Buffer<T> {
+    bytes: MmapMut,
+    item: PhantomData<T>,
+}
+
+impl<T: Pod> Buffer<T> {
+    pub fn zeroed(len: usize) -> Result<Self> {
+        let size = len.saturating_mul(size_of::<T>());
+        let bytes = MmapMut::map_anon(size).map_err(|_| Error::Memory {
+            job: "One array".into(),
+            needed: size as u64,
+            available: 0,
+        })?;
+        #[cfg(target_os = "linux")]
+        let _ = bytes.advise(Advice::HugePage);
+        Ok(Self { bytes, item: PhantomData })
+    }
+}
+
+impl<T: Pod> Deref for Buffer<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.bytes)
+    }
+}
+
+impl<T: Pod> DerefMut for Buffer<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.bytes)
+    }
+}

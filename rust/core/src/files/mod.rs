@@ -1,0 +1,9 @@
+//! Bytes on disk and in memory, whatever they mean.
+
+mod cache;
+mod map;
+mod npy;
+
+pub use cache::{Cache, Cached, Key, Recipe, publish};
+pub use map::{Buffer, Map};
+pub use npy::{Array, ArrayWriter};

@@ -1,0 +1,163 @@
+//! Integer arrays in NumPy's `.npy` format. Nothing here can unpickle.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use npyz::{DType, NpyHeader};
+
+use super::Map;
+use crate::dtype::{Dtype, Integer, with_integer};
+use crate::error::AtPath;
+use crate::{Error, Result};
+
+/// A mapped array, read in C order whatever its shape.
+pub struct Array {
+    map: Map,
+    start: usize,
+    dtype: Dtype,
+    shape: Vec<u64>,
+    len: u64,
+}
+
+impl Array {
+    pub fn open(path: &Path) -> Result<Self> {
+        let map = Map::open(path)?;
+        let mut body = &map[..];
+        let header = NpyHeader::from_reader(&mut body).map_err(|error| {
+            Error::damaged(path, format!("has {} bytes and no whole .npy header ({error})", map.len()))
+        })?;
+        let stored = header.dtype();
+        let is_stored = |dtype: &Dtype| matches!(&stored, DType::Plain(name) if name.to_string() == dtype.descriptor());
+        let Some(dtype) = Dtype::ALL.into_iter().find(is_stored) else {
+            return Err(Error::damaged(path, format!("holds {}; expected little-endian integers", stored.descr())));
+        };
+        let shape = header.shape().to_vec();
+        if header.order() != npyz::Order::C && shape.len() > 1 {
+            return Err(Error::damaged(path, "is in Fortran order; save it in C order"));
+        }
+        let start = map.len() - body.len();
+        let len = shape.iter().fold(1, |len: u64, &side| len.saturating_mul(side));
+        let expected = len.saturating_mul(dtype.width() as u64).saturating_add(start as u64);
+        if expected != map.len() as u64 {
+            let problem = format!("has {} bytes, but its shape {shape:?} needs {expected}", map.len());
+            return Err(Error::damaged(path, problem));
+        }
+        Ok(Self { map, start, dtype, shape, len })
+    }
+
+    pub fn open_all<const N: usize>(paths: &[PathBuf; N]) -> Result<[Self; N]> {
+        let arrays: Vec<Self> = paths.iter().map(|path| Self::open(path)).collect::<Result<_>>()?;
+        Ok(arrays.try_into().unwrap_or_else(|_| unreachable!("there is one array for each path")))
+    }
+
+    pub fn map(&self) -> &Map {
+        &self.map
+    }
+
+    pub fn shape(&self) -> &[u64] {
+        &self.shape
+    }
+
+    pub fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
+    pub fn size(&self) -> u64 {
+        self.len
+    }
+
+    #[inline]
+    fn byte_range(&self, items: Range<u64>) -> Range<usize> {
+        let at = |item: u64| self.start + item.min(self.len) as usize * self.dtype.width();
+        at(items.start.min(items.end))..at(items.end)
+    }
+
+    /// The stored form of `items`, cut at the end of the array.
+    #[inline]
+    pub fn bytes(&self, items: Range<u64>) -> &[u8] {
+        &self.map[self.byte_range(items)]
+    }
+
+    #[inline]
+    pub fn get(&self, item: u64) -> Result<u64> {
+        self.get_many(item).map(|[value]| value)
+    }
+
+    /// `N` items from `first` on.
+    #[inline]
+    pub fn get_many<const N: usize>(&self, first: u64) -> Result<[u64; N]> {
+        let end = first.saturating_add(N as u64);
+        if end > self.len {
+            return Err(self.missing(end - 1));
+        }
+        let mut items = [0; N];
+        with_integer!(self.dtype, T => {
+            let bytes = &self.map[self.start + first as usize * size_of::<T>()..][..N * size_of::<T>()];
+            items.iter_mut().zip(T::values(bytes)).for_each(|(item, value)| *item = value.widen());
+        });
+        Ok(items)
+    }
+
+    #[cold]
+    fn missing(&self, item: u64) -> Error {
+        Error::damaged(self.map.path(), format!("has {} entries, but entry {item} is needed", self.len))
+    }
+
+    /// See [`Map::fetch`].
+    pub fn fetch(&self, count: usize, items: impl Fn(usize) -> Range<u64>) -> Result<()> {
+        self.map.fetch(count, |number| self.byte_range(items(number)))
+    }
+
+    pub fn gather(&self, items: &[u64]) -> Result<Vec<u64>> {
+        self.fetch(items.len(), |number| items[number]..items[number].saturating_add(1))?;
+        items.iter().map(|&item| self.get(item)).collect()
+    }
+}
+
+/// NumPy pads the header of every array written here to this size.
+const HEADER_BYTES: usize = 128;
+
+/// Writes, from front to back, the bytes that `numpy.save` would.
+pub struct ArrayWriter<T> {
+    path: PathBuf,
+    file: BufWriter<File>,
+    len: u64,
+    item: PhantomData<T>,
+}
+
+impl<T: Integer> ArrayWriter<T> {
+    pub fn create(path: &Path) -> Result<Self> {
+        let mut file = BufWriter::new(File::create(path).at(path)?);
+        file.write_all(&[0; HEADER_BYTES]).at(path)?;
+        Ok(Self { path: path.into(), file, len: 0, item: PhantomData })
+    }
+
+    pub fn append(&mut self, items: &[T]) -> Result<()> {
+        self.len += items.len() as u64;
+        self.file.write_all(bytemuck::cast_slice(items)).at(&self.path)
+    }
+
+    /// Ends the file as a one-dimensional array.
+    pub fn finish(self) -> Result<()> {
+        let shape = format!("({},)", self.len);
+        self.write_header(&shape)
+    }
+
+    /// Ends the file as rows of `columns` items.
+    pub fn finish_rows(self, columns: u64) -> Result<()> {
+        let shape = format!("({}, {columns})", self.len / columns);
+        self.write_header(&shape)
+    }
+
+    fn write_header(mut self, shape: &str) -> Result<()> {
+        let fields = format!("{{'descr': '{}', 'fortran_order': False, 'shape': {shape}, }}", T::DTYPE.descriptor());
+        let text = format!("{fields:<width$}\n", width = HEADER_BYTES - 11);
+        let header = [b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()].concat();
+        self.file.flush().at(&self.path)?;
+        self.file.get_ref().write_all_at(&header, 0).at(&self.path)
+    }
+}

@@ -1,0 +1,23 @@
+//! The core of tokenreel: token files, the trainers' generators and shuffles, and the orders
+//! built from them. It knows nothing of Python or of any trainer's settings.
+
+#[cfg(not(all(unix, target_endian = "little", target_pointer_width = "64")))]
+compile_error!("tokenreel needs a little-endian, 64-bit Unix system");
+
+pub mod corpus;
+pub mod decode;
+pub mod dtype;
+pub mod error;
+pub mod files;
+pub mod gather;
+mod group;
+pub mod json;
+pub mod order;
+pub mod random;
+pub mod resources;
+mod simd;
+pub mod task;
+#[cfg(test)]
+mod testing;
+
+pub use error::{Error, Result};

@@ -1,0 +1,245 @@
+//! Several orders, interleaved by weight.
+//!
+//! The index holds each position's dataset, and every dataset's count at regular marks. A
+//! position's sample number is the count at the mark before it, plus the matches since.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::mixer::Mixer;
+use super::{Located, Order, Permuted, locate_among};
+use crate::dtype::Integer;
+use crate::error::check_index;
+use crate::files::{Array, ArrayWriter, Cache, Cached, Key, Recipe};
+use crate::resources::Needs;
+use crate::task::{Task, Watcher};
+use crate::{Error, Result};
+
+pub struct Blend {
+    datasets: Vec<Arc<dyn Order>>,
+    index: Cached<Mix, 2>,
+}
+
+impl Blend {
+    /// `weights` are used as they are: normalising them is the trainer's business.
+    pub fn new(datasets: Vec<Arc<dyn Order>>, weights: Vec<f64>, len: u64, cache: &Cache) -> Result<Self> {
+        let most = usize::from(u16::MAX);
+        if !(1..=most).contains(&datasets.len()) || weights.len() != datasets.len() {
+            let (datasets, weights) = (datasets.len(), weights.len());
+            return Err(Error::Invalid(format!(
+                "a blend takes 1 to {most} datasets with a weight each; found {datasets} and {weights} weights"
+            )));
+        }
+        let index = Cached::new(Mix { weights, len }, cache);
+        index.check_fit()?;
+        Ok(Self { datasets, index })
+    }
+
+    fn reader(&self, watcher: &dyn Watcher) -> Result<Reader<'_>> {
+        let [datasets, marks] = self.index.get(watcher)?;
+        datasets.map().check_size()?;
+        marks.map().check_size()?;
+        Ok(Reader { mix: &self.index.recipe, datasets, marks })
+    }
+
+    /// The dataset of each position, and its sample number there.
+    pub fn picks(&self, positions: &[u64], watcher: &dyn Watcher) -> Result<Vec<(usize, u64)>> {
+        if self.datasets.len() == 1 {
+            return Ok(positions.iter().map(|&position| (0, position)).collect());
+        }
+        let reader = self.reader(watcher)?;
+        let (spacing, columns) = (reader.mix.spacing(), self.datasets.len() as u64);
+        reader.datasets.fetch(positions.len(), |at| positions[at] / spacing * spacing..positions[at] + 1)?;
+        reader
+            .marks
+            .fetch(positions.len(), |at| positions[at] / spacing * columns..(positions[at] / spacing + 1) * columns)?;
+        positions.iter().map(|&position| reader.pick(position)).collect()
+    }
+
+    /// The position at which `dataset` is asked for its sample number `sample`, if it ever is.
+    pub fn position_of(&self, dataset: usize, sample: u64, watcher: &dyn Watcher) -> Result<Option<u64>> {
+        check_index("dataset", dataset as u64, self.datasets.len() as u64)?;
+        if self.datasets.len() == 1 {
+            return Ok((sample < self.count()).then_some(sample));
+        }
+        self.reader(watcher)?.position_of(dataset, sample)
+    }
+
+    /// For each dataset, the first sample of `shuffled`, a shuffle of this blend, that asks it
+    /// for a sample number of `limits[dataset]` or more.
+    pub fn first_past(&self, shuffled: &Permuted, limits: &[u64], watcher: &dyn Watcher) -> Result<Vec<Option<u64>>> {
+        let thresholds =
+            (0..self.datasets.len()).zip(limits).map(|(dataset, &limit)| self.position_of(dataset, limit, watcher));
+        let thresholds: Vec<Option<u64>> = thresholds.collect::<Result<_>>()?;
+        if thresholds.iter().all(Option::is_none) {
+            return Ok(thresholds);
+        }
+        let search =
+            FirstPast { reader: self.reader(watcher)?, shuffled, permutation: shuffled.array(watcher)?, thresholds };
+        let found = Cached::new(search, self.index.cache());
+        let [firsts] = found.get(watcher)?;
+        (0..firsts.size())
+            .map(|dataset| firsts.get(dataset).map(|first| (first != u64::MAX).then_some(first)))
+            .collect()
+    }
+}
+
+impl Order for Blend {
+    fn count(&self) -> u64 {
+        self.index.recipe.len
+    }
+
+    fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
+        locate_among(self.picks(samples, watcher)?.into_iter(), |dataset| &*self.datasets[dataset], watcher)
+    }
+
+    fn build(&self, watcher: &dyn Watcher) -> Result<()> {
+        if self.datasets.len() > 1 {
+            self.index.get(watcher)?;
+        }
+        self.datasets.iter().try_for_each(|dataset| dataset.build(watcher))
+    }
+}
+
+struct Mix {
+    weights: Vec<f64>,
+    len: u64,
+}
+
+impl Mix {
+    /// Positions between marks: the marks then take no more room than the datasets.
+    fn spacing(&self) -> u64 {
+        (4 * self.weights.len() as u64).next_power_of_two().max(512)
+    }
+}
+
+impl Recipe<2> for Mix {
+    const FILES: [&'static str; 2] = ["datasets.npy", "marks.npy"];
+
+    fn key(&self) -> Key {
+        Key::new("blend").with("samples", self.len).with("weights", format!("{:?}", self.weights))
+    }
+
+    fn job(&self) -> String {
+        format!("Blending {} samples of {} datasets", self.len, self.weights.len())
+    }
+
+    fn needs(&self) -> Needs {
+        let marks = (self.len / self.spacing()).saturating_mul(8 * self.weights.len() as u64);
+        Needs {
+            memory: 0,
+            disk: if self.weights.len() == 1 { 0 } else { self.len.saturating_mul(2).saturating_add(marks) },
+        }
+    }
+
+    fn work(&self) -> u64 {
+        self.len
+    }
+
+    fn write(&self, [datasets, marks]: &[PathBuf; 2], task: &Task) -> Result<()> {
+        let (mut datasets, mut marks) = (ArrayWriter::create(datasets)?, ArrayWriter::create(marks)?);
+        let (mut mixer, mut picked) = (Mixer::new(&self.weights), vec![0u16; self.spacing() as usize]);
+        for start in (0..=self.len).step_by(picked.len()) {
+            mixer.counts().try_for_each(|count| marks.append(&[count]))?;
+            let picked = &mut picked[..self.spacing().min(self.len - start) as usize];
+            mixer.fill(picked);
+            datasets.append(picked)?;
+            task.advance(picked.len())?;
+        }
+        datasets.finish()?;
+        marks.finish_rows(self.weights.len() as u64)
+    }
+}
+
+struct Reader<'a> {
+    mix: &'a Mix,
+    datasets: &'a Array,
+    marks: &'a Array,
+}
+
+impl Reader<'_> {
+    fn at_mark(&self, mark: u64, dataset: usize) -> Result<u64> {
+        self.marks.get(mark * self.mix.weights.len() as u64 + dataset as u64)
+    }
+
+    /// How many positions before `position` go to `dataset`.
+    fn count_before(&self, position: u64, dataset: usize) -> Result<u64> {
+        let mark = position / self.mix.spacing();
+        let since = u16::values(self.datasets.bytes(mark * self.mix.spacing()..position));
+        let matches: u32 = since.map(|other| u32::from(other == dataset as u16)).sum();
+        Ok(self.at_mark(mark, dataset)? + u64::from(matches))
+    }
+
+    fn pick(&self, position: u64) -> Result<(usize, u64)> {
+        let dataset = self.datasets.get(position)?;
+        check_index("dataset", dataset, self.mix.weights.len() as u64)?;
+        Ok((dataset as usize, self.count_before(position, dataset as usize)?))
+    }
+
+    fn position_of(&self, dataset: usize, sample: u64) -> Result<Option<u64>> {
+        let mut marks = 0..self.mix.len / self.mix.spacing() + 1;
+        while marks.end - marks.start > 1 {
+            let middle = marks.start.midpoint(marks.end);
+            if self.at_mark(middle, dataset)? <= sample { marks.start = middle } else { marks.end = middle }
+        }
+        let start = marks.start * self.mix.spacing();
+        let stretch = u16::values(self.datasets.bytes(start..start + self.mix.spacing())).zip(start..);
+        let mut matches = stretch.filter(|&(other, _)| usize::from(other) == dataset).map(|(_, position)| position);
+        Ok(matches.nth((sample - self.at_mark(marks.start, dataset)?) as usize))
+    }
+}
+
+/// The search behind [`Blend::first_past`]. It can read the whole permutation, so it is cached.
+struct FirstPast<'a> {
+    reader: Reader<'a>,
+    shuffled: &'a Permuted,
+    permutation: &'a Array,
+    /// For each dataset, the blend position from which its samples are past the limit.
+    thresholds: Vec<Option<u64>>,
+}
+
+impl Recipe<1> for FirstPast<'_> {
+    const FILES: [&'static str; 1] = ["firsts.npy"];
+
+    fn key(&self) -> Key {
+        let key = Key::new("repeats").within(self.reader.mix.key()).within(self.shuffled.key());
+        key.with("thresholds", format!("{:?}", self.thresholds))
+    }
+
+    fn job(&self) -> String {
+        "Finding the first repeats".into()
+    }
+
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    fn work(&self) -> u64 {
+        self.permutation.size()
+    }
+
+    fn write(&self, [path]: &[PathBuf; 1], task: &Task) -> Result<()> {
+        const REPORT_EVERY: u64 = 1 << 20;
+        let mut firsts = vec![u64::MAX; self.thresholds.len()];
+        let mut sought = self.thresholds.clone();
+        let mut lowest = sought.iter().flatten().copied().min();
+        for sample in 0..self.permutation.size() {
+            let (Some(threshold), position) = (lowest, self.permutation.get(sample)?) else { break };
+            if position >= threshold {
+                let dataset = self.reader.datasets.get(position)? as usize;
+                if let Some(slot) = sought.get_mut(dataset)
+                    && slot.take_if(|threshold| position >= *threshold).is_some()
+                {
+                    firsts[dataset] = sample;
+                    lowest = sought.iter().flatten().copied().min();
+                }
+            }
+            if sample % REPORT_EVERY == 0 {
+                task.advance(REPORT_EVERY as usize)?;
+            }
+        }
+        let mut writer = ArrayWriter::create(path)?;
+        writer.append(&firsts)?;
+        writer.finish()
+    }
+}

@@ -1,0 +1,262 @@
+//! GPT-NeoX's packings that keep documents whole: `pack_until_overflow` and `unpacked`.
+//!
+//! A sample is a group of documents and the first token of the next group, cut or padded.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::indices::{self, Indexed, check_document_count, locate_windows};
+use super::packed_check::{check_shape, misfit};
+use super::{Located, Order};
+use crate::corpus::{Documents, Tokens};
+use crate::dtype::{Integer, with_integer};
+use crate::files::{Array, ArrayWriter, Cache, Cached, Key, Recipe, publish};
+use crate::random::{Generator, Seed, shuffle_in_place};
+use crate::resources::Needs;
+use crate::task::{Task, Watcher};
+use crate::{Error, Result};
+
+/// The label of a token that is not trained on.
+const MASKED: i128 = -100;
+
+pub struct Labels {
+    pub tokens: Arc<Tokens>,
+    pub documents: Arc<Documents>,
+}
+
+pub struct Grouping {
+    pub documents: Arc<Documents>,
+    /// The trainer takes this many documents from the start of the corpus, whichever split it is.
+    pub used_documents: u64,
+    pub labels: Option<Labels>,
+    /// `pack_until_overflow` if true, `unpacked` if not.
+    pub until_overflow: bool,
+    pub allow_chopped: bool,
+    pub samples: u64,
+    pub seq_len: u64,
+    pub seed: u32,
+}
+
+pub struct Grouped {
+    source: u32,
+    indices: Cached<Grouping, 3>,
+}
+
+impl Grouped {
+    pub fn new(source: u32, grouping: Grouping, cache: &Cache) -> Result<Self> {
+        check_document_count(&grouping.documents)?;
+        if grouping.used_documents == 0 {
+            return Err(Error::Invalid(format!("{} has no documents to group", grouping.documents.name())));
+        }
+        Ok(Self { source, indices: Cached::new(grouping, cache) })
+    }
+}
+
+impl Indexed for Grouped {
+    fn check_fit(&self) -> Result<()> {
+        self.indices.check_fit()
+    }
+
+    fn write(&self, paths: &[PathBuf; 3], overwrite: bool, watcher: &dyn Watcher) -> Result<()> {
+        publish(&self.indices.recipe, paths, overwrite, watcher)
+    }
+
+    /// Any list of groups is well formed, so only a rebuild can tell whether the files fit.
+    fn adopt(&self, paths: &[PathBuf; 3], watcher: &dyn Watcher) -> Result<()> {
+        for (given, built) in Array::open_all(paths)?.iter().zip(self.indices.get(watcher)?) {
+            check_shape(given, built.shape())?;
+            for entry in 0..built.size() {
+                let (found, expected) = (given.get(entry)? as i64, built.get(entry)? as i64);
+                if found != expected {
+                    return Err(misfit(given, format!("entry {entry} is {found}; expected {expected}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The last group of `pack_until_overflow` has no next one, so the
+    /// trainer's read of it fails and falls back to sample 0.
+    fn windows(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        let ([.., shuffle], grouping) = (self.indices.get(watcher)?, &self.indices.recipe);
+        let (mut windows, last) = (shuffle.gather(samples)?, grouping.samples - 1);
+        if grouping.until_overflow && windows.contains(&last) {
+            let (name, substitute) = (grouping.documents.name(), shuffle.get(0)?);
+            let fault = format!("GPT-NeoX cannot read the last pack of {name}");
+            if substitute == last {
+                return Err(Error::Invalid(format!(
+                    "{fault}, and crashes because that pack is also its sample 0. Use another seed"
+                )));
+            }
+            watcher.warn(&format!("{fault}, and serves that dataset's sample 0 again in its place"))?;
+            windows.iter_mut().filter(|window| **window == last).for_each(|window| *window = substitute);
+        }
+        Ok(windows)
+    }
+}
+
+impl Order for Grouped {
+    fn count(&self) -> u64 {
+        self.indices.recipe.samples
+    }
+
+    fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
+        let (arrays, grouping) = (self.indices.get(watcher)?, &self.indices.recipe);
+        locate_windows(arrays, &grouping.documents, self.source, grouping.seq_len + 1, &self.windows(samples, watcher)?)
+    }
+
+    fn build(&self, watcher: &dyn Watcher) -> Result<()> {
+        self.indices.get(watcher).map(drop)
+    }
+}
+
+impl Recipe<3> for Grouping {
+    const FILES: [&'static str; 3] = indices::FILES;
+
+    fn key(&self) -> Key {
+        let labels = self.labels.as_ref().map(|labels| (labels.documents.stamp(), labels.tokens.stamp()));
+        Key::new("grouped")
+            .with("index", self.documents.stamp())
+            .with("documents", self.used_documents)
+            .with("labels", format!("{labels:?}"))
+            .with("until overflow", self.until_overflow)
+            .with("allow chopped", self.allow_chopped)
+            .with("samples", self.samples)
+            .with("seq_len", self.seq_len)
+            .with("seed", self.seed)
+    }
+
+    fn job(&self) -> String {
+        format!("Grouping {} samples from {}", self.samples, self.documents.name())
+    }
+
+    fn needs(&self) -> Needs {
+        let mean_size = (self.documents.tokens() / self.documents.count()).max(1);
+        let per_group = if self.until_overflow { (self.seq_len / mean_size).max(1) } else { 1 };
+        Needs {
+            memory: self.samples.saturating_mul(8).max(self.used_documents * 4),
+            disk: self.samples.saturating_mul(24 + 8 * per_group),
+        }
+    }
+
+    fn work(&self) -> u64 {
+        self.samples
+    }
+
+    fn write(&self, [documents, samples, shuffle]: &[PathBuf; 3], task: &Task) -> Result<()> {
+        self.documents.check_sizes()?;
+        if let Some(labels) = &self.labels {
+            labels.documents.check_sizes()?;
+            labels.tokens.check_sizes()?;
+        }
+        let mut generator = Generator::new(Seed::Legacy(self.seed));
+        let mut windows = Vec::from_iter(0..self.samples as i64);
+        shuffle_in_place(&mut generator, &mut windows, task)?;
+        let mut writer = ArrayWriter::create(shuffle)?;
+        writer.append(&windows)?;
+        writer.finish()?;
+        drop(windows);
+
+        let mut groups = Groups {
+            ids: ArrayWriter::create(documents)?,
+            rows: ArrayWriter::create(samples)?,
+            documents: 0,
+            count: 0,
+        };
+        if self.until_overflow {
+            self.fill_groups(&mut groups, generator, task)?;
+        } else {
+            self.take_singly(&mut groups, task)?;
+        }
+        groups.ids.finish()?;
+        groups.rows.finish_rows(2)
+    }
+}
+
+struct Groups {
+    ids: ArrayWriter<i64>,
+    rows: ArrayWriter<i64>,
+    documents: i64,
+    count: u64,
+}
+
+impl Groups {
+    fn open(&mut self, task: &Task) -> Result<()> {
+        self.count += 1;
+        self.rows.append(&[self.documents, 0])?;
+        task.advance(1)
+    }
+
+    fn add(&mut self, id: u64) -> Result<()> {
+        self.documents += 1;
+        self.ids.append(&[id as i64])
+    }
+}
+
+impl Grouping {
+    /// Whether the trainer passes over a document, after looking at `looked_at` of its labels.
+    fn skips(&self, id: u64, looked_at: u64) -> Result<bool> {
+        let size = self.documents.size(id);
+        if !self.allow_chopped && size > self.seq_len + 1 {
+            return Ok(true);
+        }
+        let Some(Labels { tokens, documents }) = &self.labels else {
+            // `unpacked` always has labels. Without them, only an empty document is known to be all masked.
+            return Ok(size == 0 && !self.until_overflow);
+        };
+        let range = documents.start(id)..documents.start(id) + documents.size(id).min(looked_at);
+        tokens.check_range(&range)?;
+        Ok(with_integer!(tokens.dtype(), T => T::values(&tokens.bytes(range)).all(|label| i128::from(label) == MASKED)))
+    }
+
+    fn fill_groups(&self, groups: &mut Groups, mut generator: Generator, task: &Task) -> Result<()> {
+        let mut pass = Vec::from_iter(0..self.used_documents as u32);
+        let mut filled = 0;
+        loop {
+            shuffle_in_place(&mut generator, &mut pass, task)?;
+            for (place, id) in pass.iter().map(|&id| u64::from(id)).enumerate() {
+                if self.skips(id, self.seq_len + 1)? {
+                    if place + 1 == pass.len() {
+                        return Err(Error::Invalid(format!(
+                            "GPT-NeoX crashes while packing {}: it skips document {id}, too long or fully masked, \
+                             as the last of a pass. Use another seed, or allow_chopped",
+                            self.documents.name()
+                        )));
+                    }
+                    continue;
+                }
+                let size = self.documents.size(id);
+                if filled == 0 || filled + size > self.seq_len + 1 {
+                    groups.open(task)?;
+                    filled = 0;
+                }
+                filled += size;
+                groups.add(id)?;
+                if groups.count >= self.samples {
+                    return groups.open(task);
+                }
+            }
+        }
+    }
+
+    fn take_singly(&self, groups: &mut Groups, task: &Task) -> Result<()> {
+        loop {
+            for id in 0..self.used_documents {
+                if !self.skips(id, self.seq_len)? {
+                    groups.open(task)?;
+                    groups.add(id)?;
+                    if groups.count > self.samples {
+                        return Ok(());
+                    }
+                }
+            }
+            if groups.count == 0 {
+                return Err(Error::Invalid(format!(
+                    "GPT-NeoX hangs on {}: it skips every document as empty, fully masked or longer than {} tokens",
+                    self.documents.name(),
+                    self.seq_len + 1
+                )));
+            }
+        }
+    }
+}

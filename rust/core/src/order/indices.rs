@@ -1,0 +1,91 @@
+//! Reads samples through the three indices that Megatron and GPT-NeoX share.
+//!
+//! The *document index* lists documents in training order. Row `w` of the *sample index* gives the
+//! position in that list, and the offset in that document, where window `w` begins; the window
+//! ends with the first token of window `w + 1`. The *shuffle index* gives each sample's window.
+
+use std::path::PathBuf;
+
+use super::{Located, Span};
+use crate::corpus::Documents;
+use crate::files::Array;
+use crate::task::Watcher;
+use crate::{Error, Result};
+
+pub const FILES: [&str; 3] = ["doc_idx.npy", "sample_idx.npy", "shuffle_idx.npy"];
+
+/// An order that a trainer keeps as those three files.
+pub trait Indexed {
+    /// Fails at once if the indices must be built and cannot be, on this machine.
+    fn check_fit(&self) -> Result<()>;
+
+    /// Writes the document, sample and shuffle indices as the trainer would.
+    fn write(&self, paths: &[PathBuf; 3], overwrite: bool, watcher: &dyn Watcher) -> Result<()>;
+
+    /// Checks that the indices at `paths` fit this order, which follows them from then on.
+    fn adopt(&self, paths: &[PathBuf; 3], watcher: &dyn Watcher) -> Result<()>;
+
+    /// The window that the trainer reads for each of `samples`.
+    fn windows(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Vec<u64>>;
+}
+
+/// The trainers number documents with int32.
+pub fn check_document_count(documents: &Documents) -> Result<()> {
+    if documents.count() > i32::MAX as u64 {
+        let (name, count) = (documents.name(), documents.count());
+        return Err(Error::Invalid(format!("{name} has {count} documents; a trainer can pack {}", i32::MAX)));
+    }
+    Ok(())
+}
+
+/// The spans of `windows`, cut to `width` tokens. Each stage is done for all windows before the
+/// next, so that the memory or the disk has many requests to work on at once.
+pub fn locate_windows(
+    [document_index, sample_index, _]: &[Array; 3],
+    documents: &Documents,
+    source: u32,
+    width: u64,
+    windows: &[u64],
+) -> Result<Located> {
+    let cells = |window: u64| window.saturating_mul(2)..window.saturating_mul(2).saturating_add(4);
+    sample_index.fetch(windows.len(), |number| cells(windows[number]))?;
+    let rows: Vec<[u64; 4]> =
+        windows.iter().map(|&window| sample_index.get_many(cells(window).start)).collect::<Result<_>>()?;
+
+    document_index.fetch(rows.len(), |number| rows[number][0]..rows[number][2].saturating_add(1))?;
+    let mut ids = Vec::new();
+    for &[first, _, last, _] in &rows {
+        (first..=last).try_for_each(|position| document_index.get(position).map(|id| ids.push(id)))?;
+    }
+
+    let mut pieces = ids.iter().zip(documents.bounds(&ids)?);
+    let mut located = Located { spans: Vec::with_capacity(ids.len()), ends: Vec::with_capacity(rows.len()) };
+    for &[first, first_offset, last, last_offset] in &rows {
+        let mut room = width;
+        for (position, (&id, bounds)) in (first..=last).zip(pieces.by_ref()) {
+            let start = bounds.start.saturating_add(if position == first { first_offset } else { 0 });
+            let stop =
+                if position == last { bounds.start.saturating_add(last_offset).saturating_add(1) } else { bounds.end };
+            // After an empty document, the trainer reads on into the next one in the file.
+            let id = if stop > bounds.end { overrun(documents, id, start)? } else { id };
+            let taken = stop.saturating_sub(start).min(room);
+            if taken > 0 {
+                located.spans.push(Span { source, document: Some(id as u32), tokens: start..start + taken });
+                room -= taken;
+            }
+        }
+        located.ends.push(located.spans.len());
+    }
+    Ok(located)
+}
+
+#[cold]
+fn overrun(documents: &Documents, id: u64, position: u64) -> Result<u64> {
+    documents.containing(position).map_err(|_| {
+        Error::Invalid(format!(
+            "GPT-NeoX crashes on this sample: it takes one token from document {id} of {}, which is empty and \
+             lies at the end of the file. Remove the empty documents",
+            documents.name()
+        ))
+    })
+}

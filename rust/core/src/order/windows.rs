@@ -1,0 +1,47 @@
+//! Samples of a fixed width, at a fixed stride, with no regard to documents.
+
+use super::{Located, Order, Span};
+use crate::task::Watcher;
+use crate::{Result, group};
+
+/// Consecutive windows of one source.
+pub struct Stretch {
+    pub source: u32,
+    pub first_token: u64,
+    pub windows: u64,
+}
+
+pub struct Windows {
+    stretches: Vec<Stretch>,
+    first_samples: Vec<u64>,
+    width: u64,
+    stride: u64,
+}
+
+impl Windows {
+    pub fn new(stretches: Vec<Stretch>, width: u64, stride: u64) -> Self {
+        let first_samples = group::starts(stretches.iter().map(|stretch| stretch.windows));
+        Self { stretches, first_samples, width, stride }
+    }
+}
+
+impl Order for Windows {
+    fn count(&self) -> u64 {
+        self.first_samples[self.stretches.len()]
+    }
+
+    fn spans(&self, samples: &[u64], _: &dyn Watcher) -> Result<Located> {
+        let mut located = Located::default();
+        for &sample in samples {
+            let number = group::owner(&self.first_samples, sample);
+            let stretch = &self.stretches[number];
+            let start = stretch.first_token + (sample - self.first_samples[number]) * self.stride;
+            located.push_sample([Span { source: stretch.source, document: None, tokens: start..start + self.width }]);
+        }
+        Ok(located)
+    }
+
+    fn build(&self, _: &dyn Watcher) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! The Mersenne Twister behind `numpy.random.RandomState`.
+
+use super::WORDS;
+
+const FAR: usize = 397;
+
+#[derive(Clone)]
+pub struct Mt19937 {
+    state: [u32; WORDS],
+}
+
+impl Mt19937 {
+    pub fn new(seed: u32) -> Self {
+        let mut state = [seed; WORDS];
+        for at in 1..WORDS {
+            let before = state[at - 1];
+            state[at] = (before ^ (before >> 30)).wrapping_mul(1_812_433_253).wrapping_add(at as u32);
+        }
+        Self { state }
+    }
+
+    /// The loops are cut where the indices wrap, so that each one vectorises.
+    #[inline(always)]
+    pub fn fill(&mut self, words: &mut [u32; WORDS]) {
+        let state = &mut self.state;
+        for at in 0..WORDS - FAR {
+            state[at] = twist(state[at], state[at + 1], state[at + FAR]);
+        }
+        for at in WORDS - FAR..WORDS - 1 {
+            state[at] = twist(state[at], state[at + 1], state[at + FAR - WORDS]);
+        }
+        state[WORDS - 1] = twist(state[WORDS - 1], state[0], state[FAR - 1]);
+        for (word, &raw) in words.iter_mut().zip(state.iter()) {
+            *word = temper(raw);
+        }
+    }
+}
+
+#[inline(always)]
+fn twist(here: u32, next: u32, far: u32) -> u32 {
+    let joined = (here & 0x8000_0000) | (next & 0x7fff_ffff);
+    far ^ (joined >> 1) ^ ((next & 1).wrapping_neg() & 0x9908_b0df)
+}
+
+#[inline(always)]
+fn temper(mut word: u32) -> u32 {
+    word ^= word >> 11;
+    word ^= (word << 7) & 0x9d2c_5680;
+    word ^= (word << 15) & 0xefc6_0000;
+    word ^ (word >> 18)
+}

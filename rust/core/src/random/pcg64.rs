@@ -1,0 +1,59 @@
+//! The generator behind `numpy.random.default_rng`, with NumPy's seed hashing.
+
+use std::array::from_fn;
+
+use super::WORDS;
+
+const MULTIPLIER: u128 = 0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645;
+
+#[derive(Clone)]
+pub struct Pcg64 {
+    state: u128,
+    increment: u128,
+}
+
+impl Pcg64 {
+    pub fn new(seed: u128) -> Self {
+        let mut hash = hasher(0x43b0_d7e5, 0x931e_8875);
+        let mut pool: [u32; 4] = from_fn(|word| hash((seed >> (32 * word)) as u32));
+        for from in 0..4 {
+            for to in (0..4).filter(|&to| to != from) {
+                let taken = hash(pool[from]).wrapping_mul(0x4973_f715);
+                pool[to] = fold(pool[to].wrapping_mul(0xca01_f9dd).wrapping_sub(taken));
+            }
+        }
+        let mut hash = hasher(0x8b51_f9dd, 0x58f3_8ded);
+        let halves: [u64; 4] = bytemuck::cast::<[u32; 8], _>(from_fn(|word| hash(pool[word % 4])));
+        let join = |first: usize| (u128::from(halves[first]) << 64) | u128::from(halves[first + 1]);
+        let increment = (join(2) << 1) | 1;
+        let mut generator = Self { state: increment.wrapping_add(join(0)), increment };
+        generator.draw();
+        generator
+    }
+
+    #[inline(always)]
+    fn draw(&mut self) -> u64 {
+        self.state = self.state.wrapping_mul(MULTIPLIER).wrapping_add(self.increment);
+        ((self.state >> 64) as u64 ^ self.state as u64).rotate_right((self.state >> 122) as u32)
+    }
+
+    /// Each draw gives its low half, then its high half.
+    #[inline(always)]
+    pub fn fill(&mut self, words: &mut [u32; WORDS]) {
+        for pair in words.as_chunks_mut::<2>().0 {
+            *pair = bytemuck::cast(self.draw());
+        }
+    }
+}
+
+fn fold(value: u32) -> u32 {
+    value ^ (value >> 16)
+}
+
+fn hasher(mut constant: u32, multiplier: u32) -> impl FnMut(u32) -> u32 {
+    move |value| {
+        let mixed = value ^ constant;
+        constant = constant.wrapping_mul(multiplier);
+        fold(mixed.wrapping_mul(constant))
+    }
+}

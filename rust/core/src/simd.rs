@@ -1,0 +1,125 @@
+//! The choice between vector code and its plain twin.
+
+use std::sync::LazyLock;
+
+/// Which instructions may be used. Only [`Simd::detect`] can turn AVX2 on, so holding a value
+/// that has it is proof that the processor does.
+#[derive(Clone, Copy, Debug)]
+pub struct Simd {
+    avx2: bool,
+}
+
+impl Simd {
+    pub const PLAIN: Self = Self { avx2: false };
+
+    /// The best that this processor has, unless `TOKENREEL_SIMD` is `off`.
+    pub fn detect() -> Self {
+        static BEST: LazyLock<Simd> = LazyLock::new(|| {
+            if std::env::var_os("TOKENREEL_SIMD").is_some_and(|value| value == "off") {
+                return Simd::PLAIN;
+            }
+            #[cfg(target_arch = "x86_64")]
+            if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
+                return Simd { avx2: true };
+            }
+            Simd::PLAIN
+        });
+        *BEST
+    }
+
+    /// Compiles `kernel` once for each instruction set and runs the right copy. The kernel and
+    /// what it calls must be `#[inline(always)]`.
+    #[inline(always)]
+    pub fn run<R>(self, kernel: impl FnOnce() -> R) -> R {
+        if self.avx2 {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: `detect` saw both features.
+            return unsafe { avx2::run(kernel) };
+        }
+        kernel()
+    }
+
+    /// Writes to the front of `kept` each `word & mask` that is at most `limit`, in order.
+    /// `kept` must be at least as long as `words`; its rest is overwritten with anything.
+    pub fn keep_at_most(self, words: &[u32], mask: u32, limit: u32, kept: &mut [u32]) -> usize {
+        if self.avx2 {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: `detect` saw both features.
+            return unsafe { avx2::keep_at_most(words, mask, limit, kept) };
+        }
+        keep_at_most(words, mask, limit, kept)
+    }
+}
+
+fn keep_at_most(words: &[u32], mask: u32, limit: u32, kept: &mut [u32]) -> usize {
+    let mut count = 0;
+    for word in words {
+        kept[count] = word & mask;
+        count += usize::from(word & mask <= limit);
+    }
+    count
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+
+    /// For each set of lanes, the permutation that moves them to the front.
+    static TO_FRONT: [[u32; 8]; 256] = {
+        let mut table = [[0; 8]; 256];
+        let mut set = 0;
+        while set < 256 {
+            let (mut lane, mut count) = (0, 0);
+            while lane < 8 {
+                table[set][count] = lane;
+                count += (set >> lane) & 1;
+                lane += 1;
+            }
+            set += 1;
+        }
+        table
+    };
+
+    #[target_feature(enable = "avx2,popcnt")]
+    pub fn run<R>(kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+
+    #[target_feature(enable = "avx2,popcnt")]
+    pub fn keep_at_most(words: &[u32], mask: u32, limit: u32, kept: &mut [u32]) -> usize {
+        let (masks, limits) = (_mm256_set1_epi32(mask as i32), _mm256_set1_epi32(limit as i32));
+        let (groups, rest) = words.as_chunks::<8>();
+        let mut count = 0;
+        for &group in groups {
+            let values = _mm256_and_si256(bytemuck::cast(group), masks);
+            let within = _mm256_cmpeq_epi32(_mm256_min_epu32(values, limits), values);
+            let lanes = _mm256_movemask_ps(_mm256_castsi256_ps(within)) as u8;
+            let order = bytemuck::cast(TO_FRONT[usize::from(lanes)]);
+            let front: [u32; 8] = bytemuck::cast(_mm256_permutevar8x32_epi32(values, order));
+            kept[count..count + 8].copy_from_slice(&front);
+            count += lanes.count_ones() as usize;
+        }
+        count + super::keep_at_most(rest, mask, limit, &mut kept[count..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn keeping_equals_a_filter(words: Vec<u32>, mask: u32, limit: u32) {
+            let expected: Vec<_> = words.iter().map(|w| w & mask).filter(|&w| w <= limit).collect();
+            for simd in [Simd::PLAIN, Simd::detect()] {
+                let mut kept = vec![0; words.len()];
+                let count = simd.keep_at_most(&words, mask, limit, &mut kept);
+                prop_assert_eq!(&kept[..count], &expected[..]);
+            }
+        }
+    }
+}

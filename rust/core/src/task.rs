@@ -1,0 +1,196 @@
+//! Long work: it runs on a private thread pool, reports progress and can be stopped.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::{Error, Result};
+
+/// How often a waiting thread looks up.
+pub const POLL: Duration = Duration::from_millis(40);
+
+/// Hears about work, always on the thread that asked for it. An error stops the work.
+pub trait Watcher {
+    /// `share` runs from 0 to 1, and is 1 only once the job has ended.
+    fn progress(&self, job: &str, share: f64) -> Result<()>;
+    fn warn(&self, message: &str) -> Result<()>;
+}
+
+/// The working side of a job started by [`run`].
+#[derive(Default)]
+pub struct Task {
+    done: AtomicU64,
+    stopped: AtomicBool,
+}
+
+/// Runs `work` on the pool while this thread keeps `watcher` informed. `total` is about what
+/// the work's calls to [`Task::advance`] add up to.
+pub fn run<T: Send>(
+    watcher: &dyn Watcher,
+    job: &str,
+    total: u64,
+    work: impl FnOnce(&Task) -> Result<T> + Send,
+) -> Result<T> {
+    let task = &Task::default();
+    let (sender, receiver) = channel();
+    let result = pool()?.in_place_scope(|scope| {
+        scope.spawn(move |_| drop(sender.send(work(task))));
+        loop {
+            match receiver.recv_timeout(POLL) {
+                Ok(result) => return result,
+                // The work panicked, and leaving the scope passes that on.
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::Stopped),
+                Err(RecvTimeoutError::Timeout) => {
+                    let share = task.done.load(Relaxed) as f64 / total.max(1) as f64;
+                    watcher.progress(job, share.min(0.99)).inspect_err(|_| task.stop())?;
+                }
+            }
+        }
+    })?;
+    watcher.progress(job, 1.0)?;
+    Ok(result)
+}
+
+impl Task {
+    /// Counts finished work, and fails if the job should stop.
+    pub fn advance(&self, amount: usize) -> Result<()> {
+        self.done.fetch_add(amount as u64, Relaxed);
+        if self.stopped.load(Relaxed) { Err(Error::Stopped) } else { Ok(()) }
+    }
+
+    fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+
+    /// Calls `work` with 0 to `count - 1` on all threads, each with its own scratch space.
+    /// The numbers are started in order, so `work` may wait for its turn in an [`InOrder`].
+    pub fn for_each<S: Default>(&self, count: usize, work: impl Fn(usize, &mut S) -> Result<()> + Sync) -> Result<()> {
+        /// Frees the other threads when one leaves early, by error or by panic.
+        struct StopOnDrop<'a>(&'a Task);
+        impl Drop for StopOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.stop();
+            }
+        }
+
+        let next = AtomicUsize::new(0);
+        let worker = |_| {
+            let guard = StopOnDrop(self);
+            let mut scratch = S::default();
+            while let number = next.fetch_add(1, Relaxed)
+                && number < count
+            {
+                self.advance(0)?;
+                work(number, &mut scratch)?;
+            }
+            std::mem::forget(guard);
+            Ok(())
+        };
+        let workers = 0..rayon::current_num_threads().min(count);
+        let errors: Vec<Error> = workers.into_par_iter().map(worker).filter_map(Result::err).collect();
+        // Threads that were merely stopped must not hide the cause.
+        errors.into_iter().min_by_key(|error| matches!(error, Error::Stopped)).map_or(Ok(()), Err)
+    }
+}
+
+/// State that the pieces of a [`Task::for_each`] use one after another, such as an output file.
+pub struct InOrder<S> {
+    turn_and_state: Mutex<(usize, S)>,
+    turn_ended: Condvar,
+}
+
+impl<S> InOrder<S> {
+    pub fn new(state: S) -> Self {
+        Self { turn_and_state: Mutex::new((0, state)), turn_ended: Condvar::new() }
+    }
+
+    /// Waits until all lower numbers have had their turn, then calls `work`.
+    pub fn at<R>(&self, number: usize, task: &Task, work: impl FnOnce(&mut S) -> Result<R>) -> Result<R> {
+        let mut guard = self.turn_and_state.lock().map_err(|_| Error::Stopped)?;
+        while guard.0 != number {
+            task.advance(0)?;
+            guard = self.turn_ended.wait_timeout(guard, POLL).map_err(|_| Error::Stopped)?.0;
+        }
+        let result = work(&mut guard.1)?;
+        guard.0 += 1;
+        self.turn_ended.notify_all();
+        Ok(result)
+    }
+
+    pub fn into_inner(self) -> S {
+        self.turn_and_state.into_inner().unwrap_or_else(PoisonError::into_inner).1
+    }
+}
+
+/// The pool of this process. A forked child has none of its parent's threads and may inherit a
+/// held lock, so it makes its own pool, and takes no lock to do so.
+fn pool() -> Result<&'static ThreadPool> {
+    static POOL: AtomicPtr<(u32, ThreadPool)> = AtomicPtr::new(std::ptr::null_mut());
+    loop {
+        let current = POOL.load(Acquire);
+        // SAFETY: the pointer is null, or comes from a box that is never freed.
+        if let Some((process, pool)) = unsafe { current.as_ref() }
+            && *process == std::process::id()
+        {
+            return Ok(pool);
+        }
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(requested_threads()?)
+            .thread_name(|number| format!("tokenreel-{number}"))
+            .build()
+            .map_err(|error| Error::Invalid(format!("cannot start threads ({error}): lower TOKENREEL_THREADS")))?;
+        let fresh = Box::into_raw(Box::new((std::process::id(), pool)));
+        if POOL.compare_exchange(current, fresh, AcqRel, Acquire).is_err() {
+            // SAFETY: another thread's pool won, so this pointer was never shared.
+            drop(unsafe { Box::from_raw(fresh) });
+        }
+    }
+}
+
+/// 0 means one for each core.
+fn requested_threads() -> Result<usize> {
+    std::env::var("TOKENREEL_THREADS").map_or(Ok(0), |text| {
+        text.parse().map_err(|_| Error::Invalid(format!("TOKENREEL_THREADS is {text:?}; expected a whole number")))
+    })
+}
+
+pub fn threads() -> usize {
+    pool().map_or(1, ThreadPool::current_num_threads)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Unwatched, in_task};
+
+    #[test]
+    fn turns_are_taken_in_order() {
+        let seen = InOrder::new(Vec::new());
+        in_task(|task| {
+            task.for_each(500, |number, (): &mut ()| {
+                seen.at(number, task, |seen| {
+                    seen.push(number);
+                    Ok(())
+                })
+            })
+        });
+        assert_eq!(seen.into_inner(), Vec::from_iter(0..500));
+    }
+
+    #[test]
+    fn a_missed_turn_ends_the_job_with_its_own_error() {
+        let turns = InOrder::new(());
+        let result = run(&Unwatched, "test", 1, |task| {
+            task.for_each(100, |number, (): &mut ()| match number {
+                7 => Err(Error::Invalid("seven".into())),
+                _ => turns.at(number, task, |()| Ok(())),
+            })
+        });
+        assert_eq!(result.unwrap_err().to_string(), "seven");
+    }
+}
