@@ -116,6 +116,8 @@ class Rows:
 
     def spans(self, row: int) -> list[tuple[int, int | None, int, int]]:
         """Each is (source, document, start, stop)."""
+    def span_table(self) -> NDArray[np.int64]:
+        """A line for each span of every row: row, source, document or -1, start, stop."""
     def only(self, row: int) -> Rows: ...
     def gather(self, dtype: str, output: NDArray[np.uint8]) -> None: ...
 

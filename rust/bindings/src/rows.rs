@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use numpy::{PyReadonlyArray1, PyReadwriteArray1};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 use tokenreel_core::error::check_index;
 use tokenreel_core::{corpus, gather, order, resources};
@@ -42,6 +42,19 @@ impl Rows {
     fn spans(&self, row: usize) -> PyResult<Vec<Span>> {
         let spans = self.row(row)?.iter();
         Ok(spans.map(|span| (span.source, span.document, span.tokens.start, span.tokens.end)).collect())
+    }
+
+    fn span_table<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i64>>> {
+        let located = &self.0.located;
+        let spans = (0..located.samples()).flat_map(|row| located.sample(row).iter().map(move |span| (row, span)));
+        let cells: Vec<i64> = spans
+            .flat_map(|(row, span)| {
+                let document = span.document.map_or(-1, i64::from);
+                [row as i64, span.source.into(), document, span.tokens.start as i64, span.tokens.end as i64]
+            })
+            .collect();
+        let spans = cells.len() / 5;
+        PyArray1::from_vec(py, cells).reshape([spans, 5])
     }
 
     fn only(&self, row: usize) -> PyResult<Self> {

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
+
+.PHONY: build demo test lint wheel
+
+build: $(VENV)/built
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/built: $(BIN)/python pyproject.toml $(RUST_SOURCES)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: build
+	$(BIN)/tokenreel demo
+
+test: build
+	cargo test --locked --quiet --package tokenreel-core
+	$(BIN)/pytest --quiet
+
+lint: build
+	cargo fmt --check
+	PYO3_PYTHON=$(abspath $(BIN)/python) cargo clippy --locked --quiet --all-targets -- --deny warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy --strict
+
+wheel: build
+	$(BIN)/maturin build --release --out dist

@@ -1,0 +1,76 @@
+"""Makes the benchmarks' inputs. Token files that are never read are sparse."""
+
+import struct
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+
+GPT2 = "openai-community/gpt2"
+NANOSET_TOKENS = 305_000_000_000
+BLEND_TOKENS = {"web": 200_000_000_000, "code": 70_000_000_000, "books": 35_000_000_000}
+
+
+def sparse_file(path: Path, size: int) -> None:
+    with path.open("wb") as file:
+        file.truncate(size)
+
+
+def write_index(prefix: Path, sizes: np.ndarray) -> None:
+    """For uint16 tokens."""
+    with open(f"{prefix}.idx", "wb") as file:
+        file.write(struct.pack("<9sQBQQ", b"MMIDIDX", 1, 8, len(sizes), len(sizes) + 1))
+        sizes.astype("<i4").tofile(file)
+        (2 * (np.cumsum(sizes, dtype="<i8") - sizes)).tofile(file)
+        np.arange(len(sizes) + 1, dtype="<i8").tofile(file)
+
+
+def document_sizes(documents: int, tokens: int, seed: int = 0) -> np.ndarray:
+    """Exponentially spread, with exactly the given total."""
+    sizes = np.random.default_rng(seed).standard_exponential(documents, np.float32)
+    sizes = (sizes * np.float32((tokens / documents - 1) / sizes.mean(dtype=np.float64))).astype(np.int32) + 1
+    each, rest = divmod(tokens - int(sizes.sum(dtype=np.int64)), documents)
+    sizes += each
+    sizes[:rest] += 1
+    return sizes
+
+
+def sparse_corpus(prefix: Path, documents: int, tokens: int, seed: int = 0) -> None:
+    write_index(prefix, document_sizes(documents, tokens, seed))
+    sparse_file(Path(f"{prefix}.bin"), 2 * tokens)
+
+
+def corpus_100b(folder: Path) -> None:
+    sparse_corpus(folder / "corpus", 200_000_000, 100_000_000_000)
+
+
+def corpus_pythia(folder: Path) -> None:
+    sparse_corpus(folder / "corpus", 210_604_984, 332_115_325_534)
+
+
+def nanosets(folder: Path) -> None:
+    for name, tokens in {"all": NANOSET_TOKENS, **BLEND_TOKENS}.items():
+        sparse_file(folder / f"{name}.npy", 4 * tokens)
+
+
+def random_tokens(folder: Path) -> None:
+    """A billion real tokens in 2M documents, each of which ends with id 0."""
+    sizes = document_sizes(2_000_000, 1_000_000_000)
+    write_index(folder / "corpus", sizes)
+    tokens = np.random.default_rng(0).integers(1, 50_000, 1_000_000_000, np.uint16)
+    tokens[np.cumsum(sizes) - 1] = 0
+    tokens.tofile(folder / "corpus.bin")
+
+
+def real_text(folder: Path) -> None:
+    """Python's standard library, in GPT-2's tokens."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_pretrained(GPT2)
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    library = Path(sysconfig.get_path("stdlib"))
+    paths = [path for path in sorted(library.rglob("*.py")) if not {"site-packages", "test"} & set(path.parts)]
+    texts = [path.read_text(errors="replace") + "<|endoftext|>" for path in paths]
+    documents = [np.array(encoding.ids, "<u2") for encoding in tokenizer.encode_batch(texts)]
+    write_index(folder / "corpus", np.array([len(document) for document in documents]))
+    np.concatenate(documents).tofile(folder / "corpus.bin")

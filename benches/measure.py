@@ -1,0 +1,135 @@
+"""Runs each side of a job in its own process, and watches its time and memory. Linux only."""
+
+import hashlib
+import multiprocessing
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_SAMPLING_SECONDS = 0.005
+
+
+@dataclass
+class Bench:
+    """What a side is given: its inputs, an empty folder, and a stopwatch."""
+
+    inputs: Path
+    output: Path
+    _parent: Connection
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Imports, compiling and digests stay outside."""
+        self._parent.send("started")
+        self._parent.recv()
+        started = time.perf_counter()
+        yield
+        self._parent.send(time.perf_counter() - started)
+        self._parent.recv()
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    # Gives a digest of its output, or None if it has none to compare.
+    run: Callable[[Bench], str | None]
+    environment: dict[str, str] = field(default_factory=dict)
+    is_peer: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    title: str
+    make_inputs: Callable[[Path], None]
+    # tokenreel comes first.
+    sides: list[Side]
+    expected: str | None = None
+
+
+def digest(chunks: Iterable[Any]) -> str:
+    """Of texts, or of integer arrays whatever their dtype."""
+    hasher = hashlib.sha256()
+    for chunk in chunks:
+        hasher.update(chunk.encode() + b"\0" if isinstance(chunk, str) else np.ascontiguousarray(chunk, np.int64))
+    return hasher.hexdigest()
+
+
+def md5_of_files(paths: Iterable[Path]) -> str:
+    hashes = []
+    for path in paths:
+        with path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "md5").hexdigest())
+    return " ".join(hashes)
+
+
+def run_job(job: Job, scratch: Path, repeat: int, only_tokenreel: bool) -> dict[str, Any]:
+    inputs = scratch / job.make_inputs.__name__
+    if not inputs.exists():
+        for earlier in scratch.iterdir():
+            shutil.rmtree(earlier)
+        inputs.mkdir()
+        job.make_inputs(inputs)
+    sides = [side for side in job.sides if not (only_tokenreel and side.is_peer)]
+    rounds = [[_run_side(side, inputs, scratch / "output") for side in sides] for _ in range(repeat)]
+    digests = {run.pop("digest") for runs in rounds for run in runs} | {job.expected}
+    summaries = [
+        {
+            "name": side.name,
+            "is_peer": side.is_peer,
+            **{key: float(np.median([run[key] for run in runs])) for key in runs[0]},
+            "all_seconds": [run["seconds"] for run in runs],
+        }
+        for side, runs in zip(sides, zip(*rounds, strict=True), strict=True)
+    ]
+    return {"job": job.name, "title": job.title, "equal": len(digests - {None}) == 1, "sides": summaries}
+
+
+def _run_side(side: Side, inputs: Path, output: Path) -> dict[str, Any]:
+    output.mkdir()
+    # What earlier work left to be written must not be charged to this side.
+    os.sync()
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_child, args=(side, Bench(inputs, output, theirs)))
+    process.start()
+    theirs.close()
+    try:
+        ours.recv()
+        at_start = anonymous = _memory(process.pid, "RssAnon")
+        ours.send("go")
+        while not ours.poll(_SAMPLING_SECONDS):
+            anonymous = max(anonymous, _memory(process.pid, "RssAnon"))
+        run = {
+            "seconds": ours.recv(),
+            "anonymous": max(anonymous, _memory(process.pid, "RssAnon")),
+            "anonymous_at_start": at_start,
+            "resident": _memory(process.pid, "VmHWM"),
+        }
+        ours.send("go")
+        return run | {"digest": ours.recv()}
+    except EOFError:
+        raise SystemExit(f"{side.name} failed") from None
+    finally:
+        ours.close()
+        process.join()
+        shutil.rmtree(output)
+
+
+def _child(side: Side, bench: Bench) -> None:
+    os.environ.update({"TOKENREEL_CACHE": str(bench.output / "cache"), "PYTHONWARNINGS": "ignore"}, **side.environment)
+    bench._parent.send(side.run(bench))
+
+
+def _memory(process: int | None, name: str) -> int:
+    found = re.search(rf"{name}:\s+(\d+) kB", Path(f"/proc/{process}/status").read_text())
+    return int(found[1]) * 1024 if found else 0
