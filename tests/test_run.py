@@ -124,5 +124,5 @@ def test_a_run_works_in_a_child_process(run, method):
 
 
 def test_importing_loads_nothing_heavy():
-    script = "import sys, tokenreel; print({'torch', 'transformers', 'tokenizers', 'pyarrow', 'typer', 'yaml'} & set(sys.modules))"
+    script = "import sys, tokenreel; print({'torch', 'transformers', 'tokenizers', 'pyarrow', 'click', 'yaml'} & set(sys.modules))"
     assert python("-c", script).stdout == "set()\n"

@@ -1,11 +1,10 @@
-"""The `tokenreel` command."""
+"""The `tokenreel` command. It is built on click because typer takes longer to load than `show` to run."""
 
 import io
 import sys
 import warnings
-from typing import Annotated
 
-import typer
+import click
 
 from tokenreel import _progress
 from tokenreel._cli import terminal
@@ -17,21 +16,10 @@ from tokenreel._cli.show import show
 from tokenreel._core import __version__
 from tokenreel._errors import TokenreelError, file_errors
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, info, index, show, cache):
-    app.command()(command)
 
-
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        print(f"tokenreel {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
+@click.group(commands=[demo, info, index, show, cache], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def app() -> None:
     """Replay a language model's training data: exactly what it saw at step N."""
 
 
@@ -46,3 +34,6 @@ def main() -> None:
     except TokenreelError as error:
         terminal.note(f"error: {error}")
         sys.exit(1)
+    except SystemExit as end:
+        # click reports Ctrl-C as a failure; shells expect the signal's status.
+        sys.exit(130 if isinstance(end.__context__, click.Abort) else end.code)

@@ -1,17 +1,15 @@
 """`tokenreel cache`: lists and clears the indices that have been built."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from tokenreel import _cache
 from tokenreel._cli import terminal
 
 
-def cache(
-    clear: Annotated[bool, typer.Option("--clear", help="Delete the entries. They are rebuilt when needed.")] = False,
-    cache_dir: Annotated[str | None, typer.Option(help="Where indices are kept.")] = None,
-) -> None:
+@click.command()
+@click.option("--clear", is_flag=True, help="Delete the entries. They are rebuilt when needed.")
+@click.option("--cache-dir", metavar="DIR", help="Where indices are kept.")
+def cache(clear: bool, cache_dir: str | None) -> None:
     """List the cached indices, or clear them."""
     sizes = {entry: entry.size for entry in _cache.entries(cache_dir)}
     if clear:

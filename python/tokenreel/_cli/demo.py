@@ -6,10 +6,9 @@ import shlex
 import struct
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
 
+import click
 import numpy as np
-import typer
 
 from tokenreel._arguments import absolute_path
 from tokenreel._cache import cache_root
@@ -37,10 +36,13 @@ tokenizer: tokenizer.json
 """
 
 
-def demo(
-    folder: Annotated[str | None, typer.Argument(help="Where to put the files; by default, in the cache.")] = None,
-) -> None:
-    """Make a small run from Python's own docs, and show a step of it."""
+@click.command()
+@click.argument("folder", required=False)
+def demo(folder: str | None) -> None:
+    """Make a small run from Python's own docs, and show a step of it.
+
+    Its files go to FOLDER, or else to the cache.
+    """
     from pydoc_data.topics import topics
 
     home = cache_root() / "demo" if folder is None else absolute_path("folder", folder)

@@ -1,8 +1,6 @@
 """`tokenreel index`: builds ahead of time what a first read would."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from tokenreel._cli import terminal
 from tokenreel._cli.target import Target, takes_target
@@ -10,12 +8,11 @@ from tokenreel._corpus import Corpus
 from tokenreel._errors import InvalidInput
 
 
+@click.command()
+@click.option("--out", metavar="DIR", help="Write the trainer's own index files to this folder.")
+@click.option("--overwrite", is_flag=True, help="Let --out replace files that differ.")
 @takes_target
-def index(
-    target: Target,
-    out: Annotated[str | None, typer.Option(help="Write the trainer's own index files to this folder.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --out replace files that differ.")] = False,
-) -> None:
+def index(target: Target, out: str | None, overwrite: bool) -> None:
     """Build a run's order, or find the documents of a corpus."""
     subject = target.run_or_corpus()
     if isinstance(subject, Corpus):

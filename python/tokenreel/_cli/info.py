@@ -1,9 +1,9 @@
 """`tokenreel info`: what a corpus or a run holds. It reads no tokens."""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from tokenreel._cli import terminal
 from tokenreel._cli.target import Target, takes_target
@@ -11,11 +11,10 @@ from tokenreel._corpus import Corpus
 from tokenreel._run import Run
 
 
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @takes_target
-def info(
-    target: Target,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-) -> None:
+def info(target: Target, as_json: bool) -> None:
     """Describe a corpus or a run."""
     subject = target.run_or_corpus()
     facts = _run_facts(subject) if isinstance(subject, Run) else _corpus_facts(subject)

@@ -4,10 +4,9 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Annotated
 
+import click
 import numpy as np
-import typer
 
 from tokenreel import _core
 from tokenreel._cli.target import Target, takes_target
@@ -18,19 +17,18 @@ from tokenreel._sample import Sample, Span
 from tokenreel._tokenizer import Decoder
 
 
+@click.command()
+@click.option("--step", type=int, help="The step to show, counted from 1.")
+@click.option("--sample", type=int, multiple=True, help="A sample to show, counted from 0. Repeatable.")
+@click.option("--limit", type=click.IntRange(1), help="Show at most this many samples.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each sample.")
 @takes_target
-def show(
-    target: Target,
-    step: Annotated[int | None, typer.Option(help="The step to show, counted from 1.")] = None,
-    sample: Annotated[list[int] | None, typer.Option(help="A sample to show, counted from 0. Repeatable.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Show at most this many samples.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object for each sample.")] = False,
-) -> None:
+def show(target: Target, step: int | None, sample: Sequence[int], limit: int | None, as_json: bool) -> None:
     """Print what the model saw at a step."""
     if (step is None) == (not sample):
         raise InvalidInput("give either --step N or --sample N")
     run = target.run()
-    indices = run._clock.samples_of(step) if step is not None else sample or []
+    indices = run._clock.samples_of(step) if step is not None else sample
     (print_json if as_json else print_samples)(run, indices[:limit])
 
 
@@ -48,20 +46,20 @@ def print_samples(run: Run, indices: Sequence[int]) -> None:
     decoder = None if run._tokenizer is None else run._decoder(None)
     folder = os.path.commonpath([os.path.dirname(name) for name in run.sources])
     for sample in run._samples(indices):
-        lines = [typer.style(f"step {sample.step}, sample {sample.index}", bold=True)]
+        lines = [click.style(f"step {sample.step}, sample {sample.index}", bold=True)]
         offset = 0
         for span in _marked_spans(run, sample, decoder):
             tokens = sample.tokens[offset : offset + span.stop - span.start]
             offset += len(tokens)
             document = "" if span.document is None else f", document {span.document}"
             where = f"{safe(os.path.relpath(span.source, folder))}{document}, tokens {span.start}:{span.stop}"
-            lines.append(typer.style(f"├─ {where}", fg="cyan"))
+            lines.append(click.style(f"├─ {where}", fg="cyan"))
             text = safe(decoder.decode(tokens)) if decoder else " ".join(map(str, tokens.tolist()))
             # The margin keeps corpus text from passing for one of the marks.
             lines += [f"│ {line}" for line in text.split("\n")]
         if offset < len(sample.tokens):
-            lines.append(typer.style(f"├─ padding, {len(sample.tokens) - offset} zeros", fg="cyan"))
-        typer.echo("\n".join(lines) + "\n")
+            lines.append(click.style(f"├─ padding, {len(sample.tokens) - offset} zeros", fg="cyan"))
+        click.echo("\n".join(lines) + "\n")
 
 
 def _marked_spans(run: Run, sample: Sample, decoder: Decoder | None) -> Iterator[Span]:

@@ -1,13 +1,12 @@
 """What a command works on: a run file or token files, and flags that override or replace settings."""
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from tokenreel._corpus import Corpus, open_corpus
 from tokenreel._errors import InvalidInput
@@ -43,42 +42,57 @@ class Target:
         return open_corpus(self.settings["data"], **{name: self.settings.get(name) for name in _CORPUS_SETTINGS})
 
 
-def _target(
-    paths: Annotated[list[str] | None, typer.Argument(metavar="RUN", help="A run file, or token files.")] = None,
-    trainer: Annotated[str | None, typer.Option(help="Whose order to replay.")] = None,
-    data: Annotated[
-        list[str] | None, typer.Option(help="A token file, prefix, folder or glob. Repeat to blend.")
-    ] = None,
-    seq_len: Annotated[int | None, typer.Option(help="The sequence length.")] = None,
-    batch_size: Annotated[int | None, typer.Option(help="The global batch, in sequences.")] = None,
-    train_steps: Annotated[int | None, typer.Option(help="The length of the whole run: the setting `steps`.")] = None,
-    seed: Annotated[int | None, typer.Option(help="The data seed.")] = None,
-    split: Annotated[str | None, typer.Option(help="The trainer's ratios, such as 969,30,1.")] = None,
-    weights: Annotated[str | None, typer.Option(help="A weight for each dataset, such as 0.7,0.3.")] = None,
-    micro_batch_size: Annotated[int | None, typer.Option(help="Sequences per rank in one pass.")] = None,
-    data_parallel: Annotated[int | None, typer.Option(help="The number of data-parallel ranks.")] = None,
-    dtype: Annotated[str | None, typer.Option(help="The type of a headerless file's tokens.")] = None,
-    eos: Annotated[int | None, typer.Option(help="The id that ends each document of a flat file.")] = None,
-    bos: Annotated[int | None, typer.Option(help="The id that begins each document of a flat file.")] = None,
-    tokenizer: Annotated[str | None, typer.Option(help="A hub name or a tokenizer.json.")] = None,
-    cache_dir: Annotated[str | None, typer.Option(help="Where to keep indices.")] = None,
-    others: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any setting, as in a run file. Repeatable.")
-    ] = None,
-) -> Target:
-    settings = {name: value for name, value in locals().items() if value is not None}
-    for name in ("paths", "data", "others"):
-        settings.pop(name, None)
-    if train_steps is not None:
-        settings["steps"] = settings.pop("train_steps")
-    if weights is not None:
-        settings["weights"] = _parse(f"[{weights.strip('[]')}]")
+# Flags that stand for the run file's setting of the same name.
+_SETTINGS: dict[str, tuple[type, str]] = {
+    "trainer": (str, "Whose order to replay."),
+    "seq_len": (int, "The sequence length."),
+    "batch_size": (int, "The global batch, in sequences."),
+    "train_steps": (int, "The length of the whole run: the setting `steps`."),
+    "seed": (int, "The data seed."),
+    "split": (str, "The trainer's ratios, such as 969,30,1."),
+    "weights": (str, "A weight for each dataset, such as 0.7,0.3."),
+    "micro_batch_size": (int, "Sequences per rank in one pass."),
+    "data_parallel": (int, "The number of data-parallel ranks."),
+    "dtype": (str, "The type of a headerless file's tokens."),
+    "eos": (int, "The id that ends each document of a flat file."),
+    "bos": (int, "The id that begins each document of a flat file."),
+    "tokenizer": (str, "A hub name or a tokenizer.json."),
+    "cache_dir": (str, "Where to keep indices."),
+}
 
-    run_files = [path for path in paths or [] if Path(path).suffix.lower() in _RUN_FILE_SUFFIXES]
+
+def takes_target(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the arguments that name a run, and passes them on as its `target`."""
+
+    @wraps(command)
+    def with_target(paths: Sequence[str], data: Sequence[str], others: Sequence[str], **arguments: Any) -> None:
+        settings = {name: value for name in _SETTINGS if (value := arguments.pop(name)) is not None}
+        command(_target(paths, data, settings, others), **arguments)
+
+    parameters = [
+        click.argument("paths", nargs=-1, metavar="RUN"),
+        click.option("--data", multiple=True, help="A token file, prefix, folder or glob. Repeat it to blend."),
+        *(
+            click.option(f"--{name.replace('_', '-')}", type=kind, help=text)
+            for name, (kind, text) in _SETTINGS.items()
+        ),
+        click.option("--set", "others", multiple=True, metavar="KEY=VALUE", help="Any setting, as in a run file."),
+    ]
+    for parameter in reversed(parameters):
+        parameter(with_target)
+    return with_target
+
+
+def _target(paths: Sequence[str], data: Sequence[str], settings: dict[str, Any], others: Sequence[str]) -> Target:
+    if "train_steps" in settings:
+        settings["steps"] = settings.pop("train_steps")
+    if "weights" in settings:
+        settings["weights"] = _parse(f"[{settings['weights'].strip('[]')}]")
+    run_files = [path for path in paths if Path(path).suffix.lower() in _RUN_FILE_SUFFIXES]
     # After `--data parts.*`, the shell leaves all but the first part among the arguments.
-    if names := [*(data or []), *(path for path in paths or [] if path not in run_files)]:
-        settings["data"] = names[0] if len(names) == 1 and weights is None else names
-    for pair in others or []:
+    if names := [*data, *(path for path in paths if path not in run_files)]:
+        settings["data"] = names[0] if len(names) == 1 and "weights" not in settings else names
+    for pair in others:
         name, is_pair, value = pair.partition("=")
         if not is_pair:
             raise InvalidInput(f"--set {pair}: expected KEY=VALUE")
@@ -90,18 +104,3 @@ def _parse(value: str) -> Any:
     from tokenreel._settings_file import parse_value
 
     return parse_value(value)
-
-
-def takes_target(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the arguments of `_target` in place of its first parameter."""
-    shared = inspect.signature(_target).parameters
-    paths, *flags = shared.values()
-    parameters = [paths, *list(inspect.signature(command).parameters.values())[1:], *flags]
-
-    @wraps(command)
-    def with_flags(**arguments: Any) -> None:
-        command(_target(**{name: arguments.pop(name) for name in shared}), **arguments)
-
-    vars(with_flags)["__signature__"] = inspect.Signature(parameters)
-    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_flags

@@ -1,0 +1,55 @@
+"""Runs every example in the README and the docs, over small stand-ins for the files that they name."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import cli, quietly, write_indexed
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [(language, code) for language, code in found if language in languages]
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    generator = np.random.default_rng(0)
+    documents = [[*generator.integers(1, 50_000, size), 50256] for size in generator.integers(10, 2000, 300)]
+    write_indexed(tmp_path / "pile_text_document", documents)
+    for name in ("web.npy", "code.npy"):
+        np.concatenate(documents).astype("<u2").tofile(name)
+    # A block that begins with its file's name is that file, on every page.
+    for _, code in (block for page in PAGES for block in blocks(page, "yaml", "sh")):
+        if name := re.match(r"# (\S+\.\w+)\n", code):
+            Path(name[1]).write_text(code)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python", "console")], ids=lambda page: page.name
+)
+def test_examples_run(page, workspace):
+    names = {}
+    for language, code in blocks(page, "python", "console"):
+        if language == "python":
+            with quietly():
+                exec(code, names)
+        else:
+            for command in re.findall(r"^\$ tokenreel (.*)$", code, re.MULTILINE):
+                assert cli(*shlex.split(command, comments=True)).stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)$", linked.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
