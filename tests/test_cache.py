@@ -42,9 +42,9 @@ def test_a_damaged_entry_is_rebuilt(cache, name, damage):
 
 def test_a_corpus_rewritten_at_the_same_size_and_time_is_rebuilt(tmp_path):
     settings = {"data": tmp_path / "corpus", "split": "1", "seq_len": 5, "batch_size": 2, "steps": 4}
-    write_indexed(tmp_path / "corpus", numbered_documents([11, 29, 20]))
+    write_indexed(tmp_path / "corpus", numbered_documents([3, 9] * 5))
     before, times = all_tokens(tr.neox(**settings)), os.stat(tmp_path / "corpus.idx")
-    write_indexed(tmp_path / "corpus", numbered_documents([33, 7, 20]))
+    write_indexed(tmp_path / "corpus", numbered_documents([8, 4] * 5))
     os.utime(tmp_path / "corpus.idx", ns=(times.st_atime_ns, times.st_mtime_ns))
     after = all_tokens(tr.neox(**settings))
     assert np.array_equal(after, all_tokens(tr.neox(**settings, cache_dir=tmp_path / "empty")))

@@ -139,7 +139,7 @@ def test_positions_past_two_to_the_32_are_exact(tmp_path):
     with write_sparse(tmp_path / "big.bin", 2 * size).open("ab") as file:
         file.write(np.arange(1, 101, dtype="<u2").tobytes())
     assert tr.open_corpus(tmp_path / "big").document(3).tolist() == list(range(1, 101))
-    run = tr.neox(tmp_path / "big", split="1", seq_len=2**22, batch_size=1, steps=3070)
+    run = tr.neox(tmp_path / "big", split="1", seq_len=2**22, batch_size=1, steps=3070, seed=1)
     spans = [span for sample in run for span in sample.spans]
     assert sum(span.stop - span.start for span in spans) == 3070 * (2**22 + 1)
     assert max(span.stop for span in spans) == size + 100

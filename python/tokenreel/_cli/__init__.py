@@ -1,6 +1,7 @@
 """The `tokenreel` command. It is built on click because typer takes longer to load than `show` to run."""
 
 import io
+import signal
 import sys
 import warnings
 
@@ -17,7 +18,16 @@ from tokenreel._core import __version__
 from tokenreel._errors import TokenreelError, file_errors
 
 
-@click.group(commands=[demo, info, index, show, cache], context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> object:
+        try:
+            return super().invoke(context)
+        except KeyboardInterrupt:
+            # click would report a failure; shells expect the signal's status.
+            sys.exit(128 + signal.SIGINT)
+
+
+@click.group(cls=_Commands, commands=[demo, info, index, show, cache], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def app() -> None:
     """Replay a language model's training data: exactly what it saw at step N."""
@@ -34,6 +44,3 @@ def main() -> None:
     except TokenreelError as error:
         terminal.note(f"error: {error}")
         sys.exit(1)
-    except SystemExit as end:
-        # click reports Ctrl-C as a failure; shells expect the signal's status.
-        sys.exit(130 if isinstance(end.__context__, click.Abort) else end.code)
