@@ -101,3 +101,27 @@ def cli(*arguments, status=0, **options):
 
 def json_lines(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def write_ds(path, documents, width=2):
+    path.parent.mkdir(exist_ok=True)
+    tokens = np.array([token for document in documents for token in document], f"<u{width}")
+    tokens.tofile(path)
+    np.cumsum([len(document) for document in documents], dtype="<u8").tofile(f"{path}.index")
+    Path(f"{path}.metadata").write_text(f"gpt2|{width}\n{len(tokens)}\n{len(tokens)} T")
+    return tokens
+
+
+def write_llm_c(path, tokens, magic=20240520, version=1):
+    header = np.zeros(256, "<i4")
+    header[:3] = magic, version, len(tokens)
+    path.write_bytes(header.tobytes() + np.asarray(tokens, "<u2" if version == 1 else "<u4").tobytes())
+    return path
+
+
+def step_sizes(run):
+    return [len(run.step(step)) for step in range(1, run.num_steps + 1)]
+
+
+def untrained_steps(run):
+    return sorted({sample.step for sample in run if not sample.trained})

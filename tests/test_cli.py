@@ -85,7 +85,7 @@ def test_info_and_index_of_a_run(run_file, tmp_path, cache):
     ("arguments", "message"),
     [
         (["--step", 0], "steps count from 1"),
-        ([], "--step N or --sample N"),
+        ([], "give one of --step N"),
         (["--step", 1, "--data", DATA / "wab"], "did you mean web?"),
         (["--step", 1, "--set", "seed"], "expected KEY=VALUE"),
         (["--step", 1, "--data", DATA / "web", "--weights", "a"], "weights has 'a'"),
@@ -97,3 +97,55 @@ def test_a_mistake_is_one_line(run_file, arguments, message):
     assert result.stdout == ""
     assert message in result.stderr
     assert result.stderr.count("\n") == 1
+
+
+@pytest.fixture
+def ramped(tmp_path):
+    """Steps 1 to 3 take 2 samples, and later ones 4."""
+    settings = {"trainer": "megatron", "data": [str(DATA / "web"), str(DATA / "code")], "weights": [3, 1], "seq_len": 8}
+    settings |= {
+        "batch_size": 4,
+        "samples": 82,
+        "rampup": [2, 2, 5],
+        "skip_steps": [5],
+        "log_interval": 10,
+        "split": "1",
+    }
+    (tmp_path / "ramped.json").write_text(json.dumps(settings))
+    return tmp_path / "ramped.json"
+
+
+def test_show_picks_steps_and_ranks(ramped):
+    def shown(*arguments):
+        return [
+            (line["step"], line["sample"], line.get("trained"))
+            for line in json_lines(cli("show", ramped, "--json", *arguments))
+        ]
+
+    ranked = shown("--steps", "3:5", "--rank", 1, "--data-parallel", 2, "--micro-batch-size", 1)
+    assert ranked == [(3, 5, None), (4, 7, None), (4, 9, None), (5, 11, False), (5, 13, False)]
+    assert (
+        shown("--consumed-samples", 10)
+        == shown("--step", 4, "--consumed-samples", 10)
+        == [(4, n, None) for n in range(6, 10)]
+    )
+    assert "step 4 goes from 6 to 10" in cli("show", ramped, "--consumed-samples", 8, status=1).stderr
+    assert "have consumed 14 samples" in cli("show", ramped, "--step", 5, "--consumed-samples", 10, status=1).stderr
+
+
+def test_show_says_when_a_logged_loss_is_a_mean(ramped):
+    assert "--steps 11:20" in cli("show", ramped, "--step", 20).stderr
+    assert cli("show", ramped, "--steps", "11:20").stderr == ""
+
+
+def test_info_counts_each_source_up_to_a_step(ramped):
+    (facts,) = json_lines(cli("info", ramped, "--step", 4, "--json"))
+    web, code = facts["sources"]
+    assert (facts["steps"], facts["batch_size"], web["samples"], code["tokens"], web["share"]) == (
+        22,
+        "2 to 4",
+        7,
+        24,
+        0.7,
+    )
+    assert web["epochs"] == pytest.approx(56 / 19_018)

@@ -300,3 +300,22 @@ def test_a_corpus_pickles_by_reference(parts):
     os.truncate(parts[-1], 400)
     with refused("had 3500 when it was pickled"):
         pickle.loads(pickled)
+
+
+def test_int64_is_not_taken_for_int32(tmp_path):
+    tokens = write_flat(tmp_path / "web.npy", 500, "int64")
+    assert np.array_equal(everything(tr.open_corpus(tmp_path / "web.npy")), tokens)
+
+
+def test_an_index_rewritten_under_an_open_run_is_an_error(prefix):
+    run = tr.neox(prefix, split="1", seq_len=8, batch_size=4, steps=9)
+    write_idx(prefix, [1, 699, 0, 1500, 300, 0])
+    with refused("has been rewritten since it was opened"):
+        run[0]
+
+
+def test_a_gap_in_numbered_files_is_named_unless_they_are_listed(tmp_path):
+    prefixes = [write_indexed(tmp_path / f"train-0000{number}-of-00004", [[5, 6]]) for number in (0, 1, 3)]
+    with refused("train-00002-of-00004.bin is missing", kind=FileNotFoundError):
+        tr.open_corpus(tmp_path)
+    assert tr.open_corpus([f"{prefix}.bin" for prefix in prefixes]).num_documents == 3

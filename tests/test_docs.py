@@ -1,12 +1,13 @@
 """Runs every example in the README and the docs, over small stand-ins for the files that they name."""
 
+import gzip
 import re
 import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import cli, quietly, write_indexed
+from support import cli, quietly, write_ds, write_indexed
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,6 +26,16 @@ def workspace(tmp_path, monkeypatch):
     write_indexed(tmp_path / "pile_text_document", documents)
     for name in ("web.npy", "code.npy"):
         np.concatenate(documents).astype("<u2").tofile(name)
+    (tmp_path / "data").mkdir()
+    write_indexed(tmp_path / "data" / "pile_text_document", documents)
+    for name in ("fineweb", "stack"):
+        write_ds(tmp_path / "data" / name / "00000_tokens.ds", documents)
+    np.concatenate(documents).astype("<u4").tofile("data/part-0-00000.npy")
+    rows = [
+        f"{sum(map(len, documents[:id]))},{sum(map(len, documents[: id + 1]))},{id},web.json.gz,{id}\n"
+        for id in range(300)
+    ]
+    Path("data/part-0-00000.csv.gz").write_bytes(gzip.compress("".join(rows).encode()))
     # A block that begins with its file's name is that file, on every page.
     for _, code in (block for page in PAGES for block in blocks(page, "yaml", "sh")):
         if name := re.match(r"# (\S+\.\w+)\n", code):

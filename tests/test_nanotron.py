@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 import twins
-from support import DATA, all_tokens, python, refused, split_file, warned, write_flat
+from support import DATA, all_tokens, python, refused, split_file, warned, write_ds, write_flat
 
 import tokenreel as tr
 
@@ -46,3 +47,67 @@ run = tr.nanotron(sorted(pathlib.Path({str(tmp_path)!r}).iterdir()), seq_len=8, 
 print(sorted(run.step(1).tokens[:, 0]) == list(range(1000, 3500)))
 """
     assert python("-c", script).stdout == "True\n"
+
+
+@pytest.fixture
+def folders(tmp_path):
+    """Sample i of folder f begins with token 1000 f + 2 i."""
+    for number in (1, 2):
+        write_ds(tmp_path / str(number) / "a.ds", [range(1000 * number, 1000 * number + 200)])
+    return [tmp_path / "1", tmp_path / "2"]
+
+
+BYTES = {"loader": "tokenized_bytes", "seq_len": 1, "batch_size": 2}
+
+
+def test_shuffled_files_include_empty_ones(tmp_path):
+    for number in range(6):
+        write_ds(tmp_path / "set" / f"0000{number}.ds", [[number + 1] * 4] if number != 2 else [])
+    run = tr.nanotron(tmp_path / "set", **BYTES, steps=5, seed=9, shuffle_files=True)
+    assert all_tokens(run)[::2, 0].tolist() == [
+        file + 1 for file in np.random.default_rng(9).permutation(6) if file != 2
+    ]
+    assert run[0].spans[0].document is not None
+
+
+def test_an_exhausted_folder_and_its_step_are_named(folders):
+    assert tr.nanotron(folders, weights=[1, 4], **BYTES, steps=63).step(63).tokens.max() == 2199
+    assert list(twins.blend([1, 4], 128)).index((1, 100)) // 2 + 1 == 64
+    with refused("crashes in step 64", folders[1], "its 100 samples"):
+        tr.nanotron(folders, weights=[1, 4], **BYTES, steps=64)
+
+
+def test_each_nanoset_stage_starts_its_own_order():
+    first, second = DATA / "ds16_a", DATA / "ds16_b"
+    staged = tr.nanotron(
+        first, **SETTINGS, stages=[{"step": 11, "data": second, "seed": 6}, {"step": 99, "data": "unused"}]
+    )
+    parts = (
+        all_tokens(tr.nanotron(first, **SETTINGS))[:40],
+        all_tokens(tr.nanotron(second, **SETTINGS | {"seed": 6}))[:200],
+    )
+    assert np.array_equal(all_tokens(staged), np.concatenate(parts))
+    assert (staged[39].spans[0].source, staged[40].spans[0].source) == (str(first), str(second))
+
+
+def test_tokenized_bytes_stages_go_on_where_the_trainer_believes_that_it_was(folders):
+    stages = [{"step": 2, "data": folders, "weights": [2, 1]}, {"step": 3, "data": folders}]
+    run = tr.nanotron(folders, **BYTES, steps=3, stages=stages)
+    # Stage 2 reads positions 0 and 1 of its blend (one of each), but counts 2 and 3 (both of the first).
+    assert [dataset for dataset, _ in twins.blend([2, 1], 4)] == [0, 1, 0, 0]
+    assert all_tokens(run)[:, 0].tolist() == [1000, 2000, 1002, 2002, 1006, 2002]
+
+
+def test_what_a_loader_cannot_read_is_refused(folders):
+    with refused("by the folder"):
+        tr.nanotron(folders[0] / "a.ds", **SETTINGS)
+    with refused("reads folders"):
+        tr.nanotron(DATA / "flat/a_uint16.npy", **BYTES, steps=1)
+
+
+def test_a_header_is_read_as_tokens_as_the_trainer_does(tmp_path):
+    np.save(tmp_path / "web.npy", np.arange(1000, 1100, dtype="<u2"))
+    for data in (tmp_path / "web.npy", tr.open_corpus(tmp_path / "web.npy")):
+        with warned("128-byte header"):
+            run = tr.nanotron(data, seq_len=163, batch_size=1, steps=1)
+        assert np.array_equal(run[0].tokens, np.fromfile(tmp_path / "web.npy", "<u2"))

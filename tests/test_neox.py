@@ -1,10 +1,14 @@
 """GPT-NeoX's quirks, and settings that it or this machine cannot meet."""
 
+import sys
+
 import numpy as np
 import pytest
+import twins
 from support import DATA, WEB, all_tokens, numbered_documents, quietly, refused, warned, write_indexed
 
 import tokenreel as tr
+from tokenreel._trainers.python_sum import python_sum
 
 
 @pytest.fixture
@@ -100,3 +104,43 @@ def test_write_cache_keeps_a_file_that_differs_unless_told(tmp_path):
     assert len(list(tmp_path.iterdir())) == 3
     other_split.write_cache(tmp_path, overwrite=True)
     assert first.read_bytes() != contents
+
+
+@pytest.mark.parametrize("values", [[1, 0.2, 0.6], [0.1, 0.2, 3, 0.3], [0.1] * 10, [2, 3], [0.7, 0.2, 0.1]])
+def test_the_model_of_sum_is_this_pythons(values):
+    assert python_sum(sys.version_info.minor, values) == sum(values)
+
+
+def test_index_files_that_neox_would_wrongly_trust_get_a_warning(tmp_path):
+    settings = {**WEB, "data": write_indexed(tmp_path / "corpus", numbered_documents([300] * 100))}
+    tr.neox(**settings).write_cache()
+    tr.neox(**settings)
+    with warned("does not fit this corpus and split"):
+        tr.neox(**settings, split="9,1,0")
+
+
+def test_the_files_of_one_dataset_as_the_shell_lists_them_are_one_path():
+    listed = tr.neox(**WEB | {"data": [DATA / "web.bin", DATA / "web.idx"]})
+    assert np.array_equal(all_tokens(listed), all_tokens(tr.neox(**WEB)))
+
+
+@pytest.mark.parametrize(
+    ("subset", "documents", "batches"), [("validation", slice(200, 238), 9), ("test", slice(238, 250), 3)]
+)
+def test_evaluation_subsets_of_one_path(subset, documents, batches, tmp_path):
+    run = tr.neox(**WEB, split="800,152,48", subset=subset, eval_interval=10, eval_iters=3)
+    corpus = tr.open_corpus(WEB["data"])
+    expected = twins.packed([corpus.document(id) for id in range(250)[documents]], 8 * batches, 64, 1234)
+    assert np.array_equal(all_tokens(run), expected[: 8 * batches])
+    assert not any(sample.trained for sample in run)
+    assert run.write_cache(tmp_path)[0].name.startswith(f"web_{subset[:5]}_indexmap_{8 * batches}ns")
+
+
+def test_a_list_has_its_own_validation_paths():
+    settings = WEB | {"subset": "validation", "eval_interval": 10, "eval_iters": 3}
+    run = tr.neox(**settings | {"data": {"train": [DATA / "web"], "validation": [DATA / "code"]}})
+    assert np.array_equal(all_tokens(run), all_tokens(tr.neox(**WEB | {"data": [DATA / "code"], "steps": 9})))
+    with refused("all training data"):
+        tr.neox(**settings | {"data": [DATA / "web"]})
+    with warned("from the start of"):
+        tr.neox(**settings, packing="pack_until_overflow")

@@ -146,3 +146,35 @@ def test_positions_past_two_to_the_32_are_exact(tmp_path):
     for sample in (sample for sample in run if any(span.document == 3 for span in sample.spans)):
         expected = [np.arange(span.start, span.stop) - size + 1 for span in sample.spans if span.document == 3]
         assert np.array_equal(sample.tokens[sample.tokens > 0], np.concatenate(expected))
+
+
+@given(sizes, st.integers(1, 20), st.integers(1, 200), seeds)
+def test_megatron(tmp_path_factory, sizes, seq_len, steps, seed):
+    documents = numbered_documents(sizes)
+    prefix = write_indexed(tmp_path_factory.mktemp("data") / "corpus", documents)
+    assert_replays(
+        lambda: tr.megatron(prefix, split="1", seq_len=seq_len, batch_size=1, steps=steps, seed=seed),
+        lambda: twins.megatron_packed(documents, steps, seq_len, seed)[:steps],
+    )
+
+
+@given(
+    st.lists(st.integers(1, 300), max_size=4),
+    st.integers(1, 9),
+    st.integers(1, 3),
+    st.integers(1, 7),
+    st.integers(1, 60),
+    st.integers(0, 2**62),
+    st.booleans(),
+)
+def test_olmo(tmp_path_factory, counts, seq_len, group, batch_size, steps, seed, is_core):
+    folder, counts, group = tmp_path_factory.mktemp("data"), [*counts, 200], group if is_core else 1
+    paths = [folder / f"{number}.npy" for number in range(len(counts))]
+    files = [write_flat(path, count, seed=count) for path, count in zip(paths, counts, strict=True)]
+    loader = {"max_target_sequence_length": group * seq_len} if is_core else {"loader": "olmo1"}
+    assert_replays(
+        lambda: tr.olmo(
+            paths, dtype="uint16", seq_len=seq_len, batch_size=batch_size, steps=steps, seed=seed, **loader
+        ),
+        lambda: twins.olmo(files, seq_len, group, batch_size, steps, seed + is_core),
+    )

@@ -126,3 +126,32 @@ def test_a_run_works_in_a_child_process(run, method):
 def test_importing_loads_nothing_heavy():
     script = "import sys, tokenreel; print({'torch', 'transformers', 'tokenizers', 'pyarrow', 'click', 'yaml'} & set(sys.modules))"
     assert python("-c", script).stdout == "set()\n"
+
+
+def test_ranks_take_micro_batches_or_take_turns():
+    layout = {"micro_batch_size": 2, "data_parallel": 2}
+    assert tr.neox(**WEB, **layout).step(2, rank=1).indices.tolist() == [10, 11, 14, 15]
+    flat = {**WEB, "data": DATA / "flat/a_uint16.npy", "seed": 0}
+    for recipe in (tr.olmo, tr.nanotron):
+        assert recipe(**flat, data_parallel=2).step(2, rank=1).indices.tolist() == [9, 11, 13, 15]
+    with refused("give micro_batch_size"):
+        tr.neox(**WEB, data_parallel=2).step(1, rank=0)
+    with refused("rank 2 is out of range"):
+        tr.neox(**WEB, **layout).step(1, rank=2)
+
+
+def test_the_dataset_gives_int64_and_pickles(run):
+    dataset = pickle.loads(pickle.dumps(run.dataset()))
+    assert (len(dataset), list(dataset[5]), dataset[5]["input_ids"].dtype) == (200, ["input_ids"], np.int64)
+    assert np.array_equal([item["input_ids"] for item in dataset], all_tokens(run))
+
+
+def test_the_dataset_marks_documents_when_asked(tmp_path):
+    padded = tr.neox([write_indexed(tmp_path / "chat", [[5, 6]])], packing="unpacked", seq_len=3, batch_size=1, steps=1)
+    item = padded.dataset(documents=True)[0]
+    assert (item["position_ids"].tolist(), item["document_ids"].tolist()) == ([0, 1, 0, 0], [0, 0, 1, -1])
+    np.array([900, 901, 7, 902, 903], "<u2").tofile(tmp_path / "web.npy")
+    flat = {"data": tmp_path / "web.npy", "seq_len": 4, "batch_size": 1}
+    assert tr.sequential(**flat, eos=7).dataset(documents=True)[0]["position_ids"].tolist() == [0, 1, 2, 0, 1]
+    with refused("Give eos= or bos="):
+        tr.sequential(**flat).dataset(documents=True)[0]

@@ -47,11 +47,12 @@ def test_overrides_and_dicts(folder):
         ("", "holds no settings"),
         ("a: [", "line 1"),
         (YAML + "steps: 3\n", "steps is given twice"),
+        (YAML + "seed: 0042\n", "seed is 0042, which YAML reads as 34"),
         (YAML + "seq-len: 3\n", "seq_len is given twice"),
         (YAML + "curriculum: true\n", "no setting curriculum"),
         (YAML.replace("steps: 25\n", ""), "neox needs steps"),
         (YAML.replace("trainer: neox\n", ""), "trainer is missing"),
-        (YAML.replace("neox", "gpt"), "trainer is 'gpt'; expected one of neox"),
+        (YAML.replace("neox", "gpt"), "trainer is 'gpt'; expected one of"),
         (YAML + "seed: !!python/object/apply:os.getpid []\n", "python/object"),
     ],
 )

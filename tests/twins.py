@@ -99,3 +99,27 @@ def nanoset(datasets, weights, count, seed):
 
 def windows(tokens, width, stride):
     return [tokens[start : start + width] for start in range(0, len(tokens) - width + 1, stride)]
+
+
+def megatron_packed(documents, request, seq_len, seed):
+    tokens = sum(map(len, documents))
+    epochs = next(e for e in itertools.count(1) if (e * tokens - 1) // seq_len >= request)
+    earlier = ((epochs - 1) * tokens - 1) // seq_len
+    if epochs == 1 or request - earlier >= int(0.8 * ((tokens - 1) // seq_len)):
+        return packed(documents, request, seq_len, seed)
+    generator, ids = np.random.RandomState(seed), np.arange(len(documents))
+    ids = [*generator.permutation(np.tile(ids, epochs - 1)), *generator.permutation(ids)]
+    samples = windows(np.concatenate([documents[id] for id in ids]), seq_len + 1, seq_len)
+    return [
+        samples[w] for w in (*generator.permutation(earlier), *generator.permutation(np.arange(earlier, len(samples))))
+    ]
+
+
+def olmo(files, seq_len, group, batch_size, steps, first_seed):
+    groups = [window.reshape(group, -1) for file in files for window in windows(file, group * seq_len, group * seq_len)]
+    samples = []
+    for seed in itertools.count(first_seed):
+        epoch = np.concatenate([groups[number] for number in np.random.default_rng(seed).permutation(len(groups))])
+        samples += list(epoch[: len(epoch) // batch_size * batch_size])
+        if len(samples) >= steps * batch_size:
+            return samples[: steps * batch_size]

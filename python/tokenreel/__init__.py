@@ -8,7 +8,7 @@ from tokenreel._run import Run
 from tokenreel._run_file import load_run
 from tokenreel._sample import Batch, Sample, Span
 from tokenreel._tokensmith import DatasetManager
-from tokenreel._trainers import nanotron, neox
+from tokenreel._trainers import megatron, nanotron, neox, olmo, sequential
 
 __all__ = [
     "Batch",
@@ -21,8 +21,11 @@ __all__ = [
     "TokenreelWarning",
     "__version__",
     "load_run",
+    "megatron",
     "nanotron",
     "neox",
+    "olmo",
     "open_corpus",
     "policies",
+    "sequential",
 ]

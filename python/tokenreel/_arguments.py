@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenreel import _core
-from tokenreel._errors import InvalidInput, OutOfRange, WrongType
+from tokenreel._errors import InvalidInput, MissingFile, OutOfRange, WrongType
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Tokens: TypeAlias = NDArray[np.integer[Any]]
@@ -69,6 +69,8 @@ def absolute_path(name: str, value: object) -> Path:
     """Links are kept, since a file's sidecars lie beside the link and not beside its target."""
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in os.fspath(value):
         raise WrongType(f"{name} is {reprlib.repr(value)}; expected a path")
+    if "://" in os.fspath(value):
+        raise MissingFile(f"{os.fspath(value)} is not on this machine. Copy it here, and give remap (--remap OLD=NEW)")
     return Path(os.path.expanduser(value)).absolute()
 
 

@@ -4,49 +4,34 @@ import os
 import reprlib
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tokenreel import _core
-from tokenreel._arguments import PathLike, Tokens, absolute_path, integer_dtype, optional_number, position, whole_number
-from tokenreel._cache import index_folder
+from tokenreel._arguments import PathLike, Tokens, absolute_path, position, whole_number
 from tokenreel._errors import InvalidInput, OutOfRange, TokenreelWarning, WrongType, file_errors
-from tokenreel._formats import FileSet, find_files, open_file
+from tokenreel._formats import FileSet, Options, find_files, open_file
 
 
-@dataclass(frozen=True)
-class Options:
-    """How to read a corpus's files."""
+class Origin(NamedTuple):
+    """Where a document was before it was tokenized."""
 
-    dtype: np.dtype[Any] | None
-    eos: int | None
-    bos: int | None
-    cache: Path
-
-    @classmethod
-    def checked(
-        cls, dtype: DTypeLike | None, eos: int | None, bos: int | None, cache_dir: PathLike | None
-    ) -> "Options":
-        return cls(
-            None if dtype is None else integer_dtype(dtype),
-            optional_number("eos", eos),
-            optional_number("bos", bos),
-            index_folder(cache_dir),
-        )
+    id: str
+    source: str
+    location: str
 
 
 class Corpus:
     """Token files, mapped read-only. Get one from `open_corpus`."""
 
-    def __init__(self, files: Sequence[FileSet], options: Options) -> None:
+    def __init__(self, files: Sequence[FileSet], options: Options, name: str | None = None) -> None:
         self._file_sets, self._options = files, options
+        self._name = name or os.path.commonpath([file.name for file in files])
         with file_errors():
-            self._files = [open_file(file, options.dtype, options.cache) for file in files]
+            self._files = [open_file(file, options) for file in files]
         first = self._files[0]
         for file in self._files:
             if file.dtype != first.dtype:
@@ -56,13 +41,12 @@ class Corpus:
                 raise InvalidInput(f"{name} is {delimiter}, which the {first.dtype} tokens of {first.name} cannot hold")
         self._tokens = _core.Tokens([part for file in self._files for part in file.parts], first.dtype.name)
         self._file_ends = list(accumulate(file.num_tokens for file in self._files))
-        tables = [file.documents for file in self._files if file.documents is not None]
-        self._documents = _core.Documents(tables) if len(tables) == len(files) else None
+        self._documents: _core.Documents | None = None
 
     @property
     def name(self) -> str:
         """The path of the prefix or file; for several files, of the folder that they share."""
-        return os.path.commonpath([file.name for file in self._files])
+        return self._name
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -90,17 +74,35 @@ class Corpus:
         index = position("document", index, documents.count)
         return self.tokens(*documents.span(index, index + 1))
 
-    def _known_documents(self, may_scan: bool = False) -> _core.Documents | None:
-        options = self._options
-        if self._documents is None and (options.eos is not None or options.bos is not None):
-            ids = (options.eos, options.bos)
-            table = _core.Table.from_delimiters(self._tokens, self._file_ends, ids, options.cache, may_scan)
-            if table is not None and table.num_tokens:
-                self._documents = _core.Documents([table])
+    def origin(self, index: int) -> Origin:
+        """The id, source file and location of one document, where Dolma's `.csv.gz` gives them."""
+        index = position("document", index, self.num_documents)
+        for file in self._files:
+            if file.origins is None or (table := file.origins.table(True)) is None:
+                raise InvalidInput(f"{file.name} has no .csv.gz beside it to say where its documents came from")
+            if index < table.count:
+                return Origin(*file.origins.fields(index))
+            index -= table.count
+        raise AssertionError("the files' documents add up to the corpus's")
+
+    @property
+    def _can_have_documents(self) -> bool:
+        return all(file.documents for file in self._files) or (self._options.eos, self._options.bos) != (None, None)
+
+    def _known_documents(self, may_build: bool = False) -> _core.Documents | None:
+        if self._documents is None and self._can_have_documents:
+            if all(file.documents for file in self._files):
+                tables = [file.documents(may_build) for file in self._files if file.documents]
+            else:
+                ids, cache = (self._options.eos, self._options.bos), self._options.cache
+                scanned = _core.Table.from_delimiters(self._tokens, self._file_ends, ids, cache, may_build)
+                tables = [scanned if scanned and scanned.count else None]
+            if None not in tables:
+                self._documents = _core.Documents([table for table in tables if table])
         return self._documents
 
     def _require_documents(self) -> _core.Documents:
-        if documents := self._known_documents(may_scan=True):
+        if documents := self._known_documents(may_build=True):
             return documents
         given = [
             f"{name} {id}" for name, id in (("eos", self._options.eos), ("bos", self._options.bos)) if id is not None
@@ -109,19 +111,23 @@ class Corpus:
             raise InvalidInput(
                 f"found no delimiter ({' or '.join(given)}) in {self.name}, so its documents are unknown"
             )
-        raise InvalidInput(f"{self.name} has no document index. Give eos= or bos=, the id that delimits its documents")
+        bare = next(file.name for file in self._files if file.documents is None)
+        index = f" ({bare.with_suffix('.idx').name})" if bare.suffix == ".bin" else ""
+        raise InvalidInput(
+            f"{bare} has no document index{index}. Give eos= or bos=, the id that delimits its documents"
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._file_sets, self._options, self.num_tokens)
+        return _reopen, (self._file_sets, self._options, self._name, self.num_tokens)
 
     def __repr__(self) -> str:
         return f"<Corpus {self.name!r}: {self.num_tokens:,} {self.dtype} tokens>"
 
 
-def _reopen(files: Sequence[FileSet], options: Options, num_tokens: int) -> Corpus:
+def _reopen(files: Sequence[FileSet], options: Options, name: str, num_tokens: int) -> Corpus:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TokenreelWarning)
-        corpus = Corpus(files, options)
+        corpus = Corpus(files, options, name)
     if corpus.num_tokens != num_tokens:
         raise InvalidInput(f"{corpus.name} has {corpus.num_tokens} tokens, and had {num_tokens} when it was pickled")
     return corpus

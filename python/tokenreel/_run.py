@@ -1,9 +1,10 @@
 """A run: an order, its sources and a step clock."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, TypeAlias, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,12 +13,11 @@ from tokenreel import _core
 from tokenreel._arguments import Indices, PathLike, Tokens, absolute_path, flag, integer_dtype, positions
 from tokenreel._clock import Clock
 from tokenreel._corpus import Corpus
+from tokenreel._dataset import Dataset
 from tokenreel._errors import InvalidInput, WrongType, file_errors
+from tokenreel._leg import Leg
 from tokenreel._sample import Batch, Sample, from_either_end
 from tokenreel._tokenizer import Decoder, TokenizerLike, decoder_for
-
-# Given a folder (None for where the trainer looks) and whether to overwrite, gives what it wrote.
-CacheWriter: TypeAlias = Callable[[Path | None, bool], list[Path]]
 
 _LOCATED_AT_ONCE = 1024
 
@@ -25,26 +25,23 @@ _LOCATED_AT_ONCE = 1024
 class Run:
     """Every sample of a training run, in order. Get one from a recipe such as `neox`, or from `load_run`."""
 
-    # Set by the recipe's decorator: its name, its arguments, and how to make this run again.
-    _trainer: str
-    _settings: dict[str, Any]
-    _remake: tuple[Any, ...]
-
-    def __init__(
-        self,
-        order: _core.Order,
-        corpora: Sequence[Corpus],
-        width: int,
-        clock: Clock,
-        *,
-        tokenizer: TokenizerLike | None,
-        cache_writer: CacheWriter | None = None,
-    ) -> None:
-        self._order, self._corpora, self._width, self._clock = order, corpora, width, clock
-        self._tokenizer, self._cache_writer = tokenizer, cache_writer
-        self._reader = _core.Reader(order, [corpus._tokens for corpus in corpora], width)
-        self._dtype = np.result_type(*{corpus.dtype for corpus in corpora})
-        self._sources = MappingProxyType({corpus.name: corpus for corpus in corpora})
+    def __init__(self, legs: Sequence[Leg], settings: dict[str, Any], *, log_interval: int | None = None) -> None:
+        """`legs` follow each other. `settings` are a run file that makes this run again."""
+        self._legs, self._settings, self._log_interval = legs, settings, log_interval
+        self._trainer, self._tokenizer = settings["trainer"], settings.get("tokenizer")
+        self._is_tokenizer_a_guess = False
+        self._corpora = [corpus for leg in legs for corpus in leg.corpora]
+        self._clock = Clock([stretch for leg in legs for stretch in leg.clock.stretches])
+        self._width, self._seq_len = legs[0].width, legs[0].seq_len
+        earlier = accumulate((len(leg.corpora) for leg in legs), initial=0)
+        links = [
+            (leg.order.renumbered(count), 0, leg.clock.num_samples) for leg, count in zip(legs, earlier, strict=False)
+        ]
+        self._order = legs[0].order if len(legs) == 1 else _core.Order.chain(links)
+        tokens = [corpus._tokens for corpus in self._corpora]
+        self._reader = _core.Reader(self._order, tokens, self._width, legs[0].zeroed_id)
+        self._dtype = np.result_type(*{corpus.dtype for corpus in self._corpora})
+        self._sources = {corpus.name: corpus for corpus in self._corpora}
 
     @property
     def num_steps(self) -> int:
@@ -52,8 +49,8 @@ class Run:
 
     @property
     def sources(self) -> Mapping[str, Corpus]:
-        """The corpora, by the names that spans give."""
-        return self._sources
+        """The corpora, by their paths, which spans give as `source`."""
+        return MappingProxyType(self._sources)
 
     def __len__(self) -> int:
         return self._clock.num_samples
@@ -71,9 +68,19 @@ class Run:
     def __iter__(self) -> Iterator[Sample]:
         return self._iterate(range(len(self)))
 
-    def step(self, step: int) -> Batch:
-        """The samples of one step. Steps count from 1, as trainers log them."""
-        return Batch(self, int(step), self._positions(self._clock.samples_of(step)))
+    def step(self, step: int, *, rank: int | None = None) -> Batch:
+        """The samples of one step, or those that one data-parallel `rank` got. Steps count from 1."""
+        indices = self._positions(self._clock.samples_of(step))
+        return Batch(self, int(step), indices if rank is None else indices[self._clock.places_of(step, rank)])
+
+    def dataset(self, *, documents: bool = False) -> Dataset:
+        """The samples as a map-style dataset for a torch DataLoader: dicts with int64 `input_ids`.
+
+        `documents` adds `position_ids` and `document_ids`, for attention within packed documents.
+        """
+        # Once, rather than in every worker.
+        self._order.build()
+        return Dataset(self, flag("documents", documents))
 
     def tokens(self, indices: Indices, dtype: DTypeLike | None = None) -> Tokens:
         """A row for each of the samples at `indices`, in the corpus's dtype unless another is given."""
@@ -102,12 +109,11 @@ class Run:
         Without `folder` they go where the trainer looks. A file that exists with other contents
         is an error, unless `overwrite` is set.
         """
-        if self._cache_writer is None:
+        chosen, overwrite = None if folder is None else absolute_path("folder", folder), flag("overwrite", overwrite)
+        if not (indices := [files for leg in self._legs for files in leg.index_files if files.is_loaded]):
             raise InvalidInput(f"this {self._trainer} run has no index files that its trainer would load")
         with file_errors():
-            return self._cache_writer(
-                None if folder is None else absolute_path("folder", folder), flag("overwrite", overwrite)
-            )
+            return list(dict.fromkeys(path for files in indices for path in files.write(chosen, overwrite)))
 
     def _positions(self, indices: Indices) -> np.ndarray[Any, np.dtype[np.uint64]]:
         return positions("sample", indices, len(self))
@@ -145,10 +151,17 @@ class Run:
         return decoder_for(chosen)
 
     def _is_trained(self, sample: Sample) -> bool:
-        return True
+        step, ends = sample.step, accumulate(leg.clock.num_steps for leg in self._legs)
+        leg = next(leg for leg, end in zip(self._legs, ends, strict=True) if step <= end)
+        return not any(step in steps for steps in leg.untrained_steps) and not (leg.masks and leg.masks(sample.tokens))
+
+    def _sizes(self) -> list[int]:
+        return [corpus.num_tokens for corpus in self._corpora]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._remake
+        from tokenreel._run_file import remake
+
+        return remake, (self._settings, self._sizes())
 
     def __repr__(self) -> str:
         return f"<Run {self._trainer}: {self.num_steps:,} steps, {len(self):,} samples of {self._width:,} tokens>"

@@ -1,7 +1,8 @@
 """What a run hands out: spans, samples and batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple, overload
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from tokenreel import _core
 from tokenreel._arguments import Tokens, position, whole_number
-from tokenreel._tokenizer import TokenizerLike
+from tokenreel._tokenizer import Delimiters, TokenizerLike
 
 if TYPE_CHECKING:
     from tokenreel._run import Run
@@ -65,11 +66,35 @@ class Sample:
     @property
     def segments(self) -> list[Tokens]:
         """The stored tokens of each span, as read-only views of the map."""
-        return [self._run.sources[span.source].tokens(span.start, span.stop) for span in self.spans]
+        return [self._run._sources[span.source].tokens(span.start, span.stop) for span in self.spans]
 
     def text(self, tokenizer: TokenizerLike | None = None) -> str:
         """Its tokens decoded, special tokens included. The default is the run's tokenizer."""
         return self._run._decoder(tokenizer).decode(self.tokens)
+
+    def _pieces(self, default_delimiters: Callable[[], Delimiters]) -> Iterator[Span]:
+        """Its spans, with those of a corpus that has no document index cut at the delimiters in them."""
+        for span, tokens in zip(self.spans, self.segments, strict=True):
+            if span.document is not None:
+                yield span
+                continue
+            options = self._run._sources[span.source]._options
+            eos, bos = (
+                default_delimiters() if options.eos is None and options.bos is None else (options.eos, options.bos)
+            )
+            cuts = {0, len(tokens)}
+            if eos is not None:
+                cuts.update((np.flatnonzero(tokens == eos) + 1).tolist())
+            if bos is not None and bos != eos:
+                cuts.update(np.flatnonzero(tokens == bos).tolist())
+            for start, stop in pairwise(sorted(cuts)):
+                yield span._replace(start=span.start + start, stop=span.start + stop)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sample) and other._run is self._run and other._index == self._index
+
+    def __hash__(self) -> int:
+        return hash(self._index)
 
     def __reduce__(self) -> tuple[object, ...]:
         return self._run.__getitem__, (self._index,)
@@ -79,7 +104,7 @@ class Sample:
 
 
 class Batch(Sequence[Sample]):
-    """The samples of one step."""
+    """The samples of one step, or those that one rank got."""
 
     def __init__(self, run: "Run", step: int, indices: NDArray[np.uint64]) -> None:
         self._run, self._step, self._indices = run, step, indices

@@ -17,6 +17,8 @@ from tokenreel._errors import InvalidInput, MissingFile, WrongType, file_errors
 
 # A hub name, a tokenizer.json or its folder, or a tokenizer of `tokenizers` or of transformers.
 TokenizerLike: TypeAlias = Any
+# The ids of EOS and BOS.
+Delimiters: TypeAlias = tuple[int | None, int | None]
 
 _CONFIG_FILES = ("tokenizer_config.json", "special_tokens_map.json")
 _KEPT = 8
@@ -73,7 +75,7 @@ class Decoder:
         return "".join(pieces)
 
     @cached_property
-    def delimiters(self) -> tuple[int | None, int | None]:
+    def delimiters(self) -> Delimiters:
         """The ids of EOS and BOS, where the tokenizer or its config files give them."""
         return self._special_id("eos"), self._special_id("bos")
 
@@ -113,7 +115,7 @@ def decoder_for(tokenizer: TokenizerLike) -> Decoder:
     if isinstance(tokenizer, str | os.PathLike):
         path = absolute_path("tokenizer", tokenizer)
         path = path / "tokenizer.json" if path.is_dir() else path
-        if is_hub_name(tokenizer) and not path.is_file():
+        if is_hub_name(tokenizer) and not path.is_file() and not _is_folder_of_one_name(tokenizer):
             return _from_hub(os.fspath(tokenizer))
         with file_errors():
             return _from_file(path, path.stat().st_ctime_ns)
@@ -127,6 +129,10 @@ def is_hub_name(name: object) -> bool:
     if not isinstance(name, str):
         return False
     return name.count("/") <= 1 and name[:1].isalnum() and not name.endswith((".json", ".model", "/"))
+
+
+def _is_folder_of_one_name(name: str | os.PathLike[str]) -> bool:
+    return "/" not in os.fspath(name) and os.path.isdir(name)
 
 
 def _state(tokenizer: Any) -> object:

@@ -27,7 +27,9 @@ class _Commands(click.Group):
             sys.exit(128 + signal.SIGINT)
 
 
-@click.group(cls=_Commands, commands=[demo, info, index, show, cache], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands, commands=[demo, info, index, show, cache], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def app() -> None:
     """Replay a language model's training data: exactly what it saw at step N."""

@@ -1,19 +1,30 @@
-"""`tokenreel index`: builds ahead of time what a first read would."""
+"""`tokenreel index`: builds ahead of time what a first read would, or checks a trainer's files."""
+
+from dataclasses import replace
 
 import click
 
+from tokenreel._arguments import absolute_path
 from tokenreel._cli import terminal
 from tokenreel._cli.target import Target, takes_target
 from tokenreel._corpus import Corpus
 from tokenreel._errors import InvalidInput
+from tokenreel._run import Run
 
 
 @click.command()
 @click.option("--out", metavar="DIR", help="Write the trainer's own index files to this folder.")
 @click.option("--overwrite", is_flag=True, help="Let --out replace files that differ.")
+@click.option("--verify", is_flag=True, help="Compare the files that a real run left (see --index-dir) with a rebuild.")
 @takes_target
-def index(target: Target, out: str | None, overwrite: bool) -> None:
+def index(target: Target, out: str | None, overwrite: bool, verify: bool) -> None:
     """Build a run's order, or find the documents of a corpus."""
+    if verify:
+        if out is not None:
+            raise InvalidInput("give either --verify or --out")
+        # The files are to be compared, so they must not be refused or followed first.
+        _verify(replace(target, settings=target.settings | {"index_dir": None}).run(), target.index_dir())
+        return
     subject = target.run_or_corpus()
     if isinstance(subject, Corpus):
         if out is not None:
@@ -25,3 +36,28 @@ def index(target: Target, out: str | None, overwrite: bool) -> None:
     else:
         subject._order.build()
         print(f"The order of {len(subject):,} samples in {subject.num_steps:,} steps is built and cached.")
+
+
+def _verify(run: Run, index_dir: str | None) -> None:
+    leg, *later_legs = run._legs
+    if later_legs or not leg.index_files:
+        reason = "verify each part of a restarted run by itself" if later_legs else "this trainer keeps no index files"
+        raise InvalidInput(f"there is nothing to verify: {reason}")
+    folder, compared, differences = None if index_dir is None else absolute_path("index_dir", index_dir), 0, []
+    for files in leg.index_files:
+        paths = files.find(folder) or []
+        compared += len(paths)
+        if paths and (first := files.order.first_difference(paths)) is not None:
+            sample = files.sample_of(first)
+            differences.append((len(run) if sample is None else min(sample, len(run)), paths[0]))
+    if not differences:
+        print(f"All {compared} index files equal a rebuild.")
+        return
+    sample, path = min(differences)
+    where = (
+        "in nothing that this run reads"
+        if sample == len(run)
+        else f"first in step {run._clock.step_of(sample)} (sample {sample})"
+    )
+    print(terminal.safe(f"{path} or a file of its set differs from a rebuild, {where}."))
+    raise SystemExit(1)

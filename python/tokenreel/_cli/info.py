@@ -1,6 +1,7 @@
 """`tokenreel info`: what a corpus or a run holds. It reads no tokens."""
 
 import json
+from collections import Counter
 from typing import Any
 
 import click
@@ -8,16 +9,22 @@ import click
 from tokenreel._cli import terminal
 from tokenreel._cli.target import Target, takes_target
 from tokenreel._corpus import Corpus
+from tokenreel._errors import InvalidInput
 from tokenreel._run import Run
+
+_SHOWN_SETTINGS = ("loader", "subset", "seed", "split", "packing", "micro_batch_size", "data_parallel")
 
 
 @click.command()
+@click.option("--step", type=int, help="Count only up to this step.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @takes_target
-def info(target: Target, as_json: bool) -> None:
-    """Describe a corpus or a run."""
+def info(target: Target, step: int | None, as_json: bool) -> None:
+    """Describe a corpus, or a run and what it takes from each source."""
     subject = target.run_or_corpus()
-    facts = _run_facts(subject) if isinstance(subject, Run) else _corpus_facts(subject)
+    if isinstance(subject, Corpus) and step is not None:
+        raise InvalidInput("--step needs a run, and not just token files")
+    facts = _run_facts(subject, step) if isinstance(subject, Run) else _corpus_facts(subject)
     if as_json:
         print(json.dumps(facts))
         return
@@ -25,14 +32,20 @@ def info(target: Target, as_json: bool) -> None:
     terminal.print_table((name, "unknown" if value is None else value) for name, value in facts.items())
     if sources:
         print()
-        rows = [["unknown" if value is None else value for value in source.values()] for source in sources]
-        terminal.print_table([list(sources[0]), *rows])
+        terminal.print_table([("source", "size", "tokens", "samples", "epochs", "share"), *map(_source_row, sources)])
     if isinstance(subject, Corpus) and facts["documents"] is None:
-        terminal.note("To count the documents, run `tokenreel index` on it with --eos or --bos.")
+        terminal.note(
+            "To count the documents, run `tokenreel index` on it, with --eos or --bos if it has no list of them."
+        )
+
+
+def _source_row(source: dict[str, Any]) -> tuple[object, ...]:
+    epochs = "unknown" if source["epochs"] is None else f"{source['epochs']:.3f}"
+    return source["name"], source["size"], source["tokens"], source["samples"], epochs, f"{source['share']:.2%}"
 
 
 def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
-    documents = corpus._known_documents()
+    documents, unindexed = corpus._known_documents(), sum(file.unindexed_bytes for file in corpus._files)
     return {
         "name": corpus.name,
         "format": ", ".join(sorted({file.format for file in corpus._files})),
@@ -40,15 +53,37 @@ def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
         "dtype": corpus.dtype.name,
         "tokens": corpus.num_tokens,
         "documents": documents.count if documents else None,
+        **({"unindexed_bytes": unindexed} if unindexed else {}),
     }
 
 
-def _run_facts(run: Run) -> dict[str, Any]:
+def _run_facts(run: Run, step: int | None) -> dict[str, Any]:
+    counted = len(run) if step is None else run._clock.samples_of(step).stop
+    samples = Counter[str]()
+    for corpus, count in zip(run._corpora, run._reader.tally(counted), strict=True):
+        samples[corpus.name] += count
+    epoch_samples = {
+        corpus.name: count for leg in run._legs for corpus, count in zip(leg.corpora, leg.epoch_samples, strict=True)
+    }
+    sizes = list(dict.fromkeys(stretch.batch_size for stretch in run._clock.stretches))
     return {
         "trainer": run._trainer,
+        **{name: run._settings[name] for name in _SHOWN_SETTINGS if run._settings.get(name) is not None},
+        "seq_len": run._seq_len,
+        "batch_size": sizes[0] if len(sizes) == 1 else f"{sizes[0]} to {run._clock.stretches[-1].batch_size}",
         "steps": run.num_steps,
-        "batch_size": run._clock.batch_size,
-        "samples": len(run),
-        "tokens_per_sample": run._width,
-        "sources": [_corpus_facts(corpus) for corpus in run.sources.values()],
+        **({} if step is None else {"up_to_step": step}),
+        "samples": counted,
+        "tokens": counted * run._seq_len,
+        "sources": [
+            {
+                "name": name,
+                "size": corpus.num_tokens,
+                "tokens": samples[name] * run._seq_len,
+                "samples": samples[name],
+                "epochs": samples[name] / epoch if (epoch := epoch_samples[name]) else None,
+                "share": samples[name] / counted,
+            }
+            for name, corpus in run.sources.items()
+        ],
     }

@@ -2,42 +2,115 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 
 import click
 import numpy as np
 
 from tokenreel import _core
 from tokenreel._cli.target import Target, takes_target
-from tokenreel._cli.terminal import safe
-from tokenreel._errors import InvalidInput
+from tokenreel._cli.terminal import note, safe
+from tokenreel._clock import step_range
+from tokenreel._errors import InvalidInput, TokenreelError
 from tokenreel._run import Run
-from tokenreel._sample import Sample, Span
-from tokenreel._tokenizer import Decoder
+
+_PRINTED_AT_ONCE = 4096
 
 
 @click.command()
 @click.option("--step", type=int, help="The step to show, counted from 1.")
+@click.option("--steps", metavar="A:B", help="The steps from A to B, both included.")
+@click.option("--consumed-samples", metavar="N", help="As the log prints it: finds the step, or checks --step.")
+@click.option("--rank", type=int, help="Only the samples that this data-parallel rank got.")
 @click.option("--sample", type=int, multiple=True, help="A sample to show, counted from 0. Repeatable.")
 @click.option("--limit", type=click.IntRange(1), help="Show at most this many samples.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each sample.")
 @takes_target
-def show(target: Target, step: int | None, sample: Sequence[int], limit: int | None, as_json: bool) -> None:
+def show(
+    target: Target,
+    step: int | None,
+    steps: str | None,
+    consumed_samples: str | None,
+    rank: int | None,
+    sample: Sequence[int],
+    limit: int | None,
+    as_json: bool,
+) -> None:
     """Print what the model saw at a step."""
-    if (step is None) == (not sample):
-        raise InvalidInput("give either --step N or --sample N")
+    by_step = (step, steps, consumed_samples) != (None, None, None)
+    if by_step == bool(sample) or (step is not None and steps is not None) or (sample and rank is not None):
+        raise InvalidInput(
+            "give one of --step N, --steps A:B, --consumed-samples N or --sample N; --rank goes with steps"
+        )
     run = target.run()
-    indices = run._clock.samples_of(step) if step is not None else sample
-    (print_json if as_json else print_samples)(run, indices[:limit])
+    indices: Iterable[int] = sample
+    if by_step:
+        chosen = _chosen_steps(run, step, steps, consumed_samples)
+        indices = chain.from_iterable(run.step(number, rank=rank).indices.tolist() for number in chosen)
+    _check_tokenizer(run)
+    remaining = islice(indices, limit)
+    while some := list(islice(remaining, _PRINTED_AT_ONCE)):
+        (print_json if as_json else print_samples)(run, some)
+
+
+def _chosen_steps(run: Run, step: int | None, steps: str | None, consumed_samples: str | None) -> range:
+    chosen = step_range("--steps", steps) if steps is not None else None if step is None else range(step, step + 1)
+    if consumed_samples is not None:
+        found = _step_after(run, consumed_samples)
+        if chosen is not None and chosen[-1] != found:
+            raise InvalidInput(
+                f"after step {chosen[-1]} these settings have consumed {run._clock.samples_of(chosen[-1]).stop} samples, "
+                f"and reach {consumed_samples} after step {found}. Check the batch size and its schedule"
+            )
+        chosen = chosen or range(found, found + 1)
+    assert chosen is not None
+    for end in (chosen[0], chosen[-1]):
+        run._clock.samples_of(end)
+    interval = run._log_interval or 1
+    if steps is None and interval > 1:
+        first = chosen[0] - (chosen[0] - 1) % interval
+        last = min(first + interval - 1, run.num_steps)
+        note(
+            f"note: log_interval is {interval}, so the loss that the log prints is a mean. To see all of it: --steps {first}:{last}"
+        )
+    return chosen
+
+
+def _step_after(run: Run, consumed_samples: str) -> int:
+    digits = re.sub("[,_ ]", "", consumed_samples)
+    if not digits.isdecimal() or not 1 <= int(digits) <= len(run):
+        raise InvalidInput(f"--consumed-samples is {consumed_samples}; expected a whole number from 1 to {len(run)}")
+    step = run._clock.step_of(int(digits) - 1)
+    samples = run._clock.samples_of(step)
+    if samples.stop != int(digits):
+        raise InvalidInput(
+            f"no step ends at {digits} samples: step {step} goes from {samples.start} to {samples.stop}. "
+            "Check the batch size and its schedule"
+        )
+    return step
+
+
+def _check_tokenizer(run: Run) -> None:
+    """A tokenizer that a trainer's config names need not be at hand."""
+    if run._is_tokenizer_a_guess and run._tokenizer is not None:
+        try:
+            run._decoder(None)
+        except TokenreelError as error:
+            note(f"warning: showing ids; give --tokenizer for text. The config's did not load: {error}")
+            run._tokenizer = None
 
 
 def print_json(run: Run, indices: Sequence[int]) -> None:
     texts = None if run._tokenizer is None else run.texts(indices)
     rows = run.tokens(indices)
     dtype = rows.dtype.name
+    may_be_untrained = any(leg.untrained_steps or leg.masks for leg in run._legs)
+    untrained = {sample.index for sample in run._samples(indices) if not sample.trained} if may_be_untrained else set()
     for row, (index, stored) in enumerate(zip(indices, rows.view(np.uint8), strict=True)):
         text = "" if texts is None else f', "text": {json.dumps(texts[row])}'
+        text += ', "trained": false' * (index in untrained)
         tokens = _core.token_list_json(dtype, stored)
         print(f'{{"step": {run._clock.step_of(index)}, "sample": {index}, "tokens": {tokens}{text}}}')
 
@@ -46,9 +119,14 @@ def print_samples(run: Run, indices: Sequence[int]) -> None:
     decoder = None if run._tokenizer is None else run._decoder(None)
     folder = os.path.commonpath([os.path.dirname(name) for name in run.sources])
     for sample in run._samples(indices):
-        lines = [click.style(f"step {sample.step}, sample {sample.index}", bold=True)]
+        lines = [
+            click.style(
+                f"step {sample.step}, sample {sample.index}" + ("" if sample.trained else " (not trained on)"),
+                bold=True,
+            )
+        ]
         offset = 0
-        for span in _marked_spans(run, sample, decoder):
+        for span in sample._pieces(lambda: decoder.delimiters if decoder else (None, None)):
             tokens = sample.tokens[offset : offset + span.stop - span.start]
             offset += len(tokens)
             document = "" if span.document is None else f", document {span.document}"
@@ -60,22 +138,3 @@ def print_samples(run: Run, indices: Sequence[int]) -> None:
         if offset < len(sample.tokens):
             lines.append(click.style(f"├─ padding, {len(sample.tokens) - offset} zeros", fg="cyan"))
         click.echo("\n".join(lines) + "\n")
-
-
-def _marked_spans(run: Run, sample: Sample, decoder: Decoder | None) -> Iterator[Span]:
-    """The sample's spans. Those of a corpus without a document index are cut at its delimiters."""
-    for span, tokens in zip(sample.spans, sample.segments, strict=True):
-        if span.document is not None:
-            yield span
-            continue
-        options = run.sources[span.source]._options
-        eos, bos = options.eos, options.bos
-        if eos is None and bos is None and decoder:
-            eos, bos = decoder.delimiters
-        cuts = {0, len(tokens)}
-        if eos is not None:
-            cuts.update((np.flatnonzero(tokens == eos) + 1).tolist())
-        if bos is not None and bos != eos:
-            cuts.update(np.flatnonzero(tokens == bos).tolist())
-        for start, stop in pairwise(sorted(cuts)):
-            yield span._replace(start=span.start + start, stop=span.start + stop)

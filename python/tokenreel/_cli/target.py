@@ -1,5 +1,6 @@
 """What a command works on: a run file or token files, and flags that override or replace settings."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -10,10 +11,12 @@ import click
 
 from tokenreel._corpus import Corpus, open_corpus
 from tokenreel._errors import InvalidInput
+from tokenreel._formats.discovery import may_hold_tokens
 from tokenreel._run import Run
 from tokenreel._run_file import load_run
 
-_RUN_FILE_SUFFIXES = {".yaml", ".yml", ".json"}
+_CONFIG_SUFFIXES = {".yaml", ".yml", ".json", ".sh", ".log"}
+_BESIDE_TOKENS = re.compile(r"(readme|licen[cs]e|\.).*|.*\.(md|md5|sha256|index|metadata|loss)", re.IGNORECASE)
 _CORPUS_SETTINGS = ("dtype", "eos", "bos", "cache_dir")
 
 
@@ -23,14 +26,23 @@ class Target:
     settings: dict[str, Any]
 
     def run(self) -> Run:
-        if len(self.run_files) > 1:
-            raise InvalidInput(f"expected one run file; found {', '.join(self.run_files)}")
         if not self.run_files and "trainer" not in self.settings:
             raise InvalidInput(
-                "expected a run file (.yaml or .json), or token files with --trainer, --seq-len, --batch-size and "
+                "expected a run file or a trainer's config, or token files with --trainer, --seq-len, --batch-size and "
                 "--train-steps"
             )
-        return load_run(self.run_files[0] if self.run_files else {}, **self.settings)
+        return load_run(self.run_files or {}, **self.settings)
+
+    def index_dir(self) -> str | None:
+        """As given by flag, or in the run file."""
+        from tokenreel import _configs
+
+        if "index_dir" in self.settings or not self.run_files:
+            return self.settings.get("index_dir")
+        paths = [Path(path) for path in self.run_files]
+        request = _configs.Request(dict(self.settings), self.settings.get("remap"), [paths[0].parent.absolute()])
+        given = _configs.read_files(paths, request).settings.get("index_dir")
+        return given and str(request.locate(given))
 
     def run_or_corpus(self) -> Run | Corpus:
         if (
@@ -53,6 +65,10 @@ _SETTINGS: dict[str, tuple[type, str]] = {
     "weights": (str, "A weight for each dataset, such as 0.7,0.3."),
     "micro_batch_size": (int, "Sequences per rank in one pass."),
     "data_parallel": (int, "The number of data-parallel ranks."),
+    "num_gpus": (int, "The number of GPUs, where a config lacks it."),
+    "loader": (str, "Which of the trainer's loaders ran."),
+    "subset": (str, "train, validation or test."),
+    "index_dir": (str, "A folder with the index files that the real run left."),
     "dtype": (str, "The type of a headerless file's tokens."),
     "eos": (int, "The id that ends each document of a flat file."),
     "bos": (int, "The id that begins each document of a flat file."),
@@ -65,8 +81,12 @@ def takes_target(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the arguments that name a run, and passes them on as its `target`."""
 
     @wraps(command)
-    def with_target(paths: Sequence[str], data: Sequence[str], others: Sequence[str], **arguments: Any) -> None:
+    def with_target(
+        paths: Sequence[str], data: Sequence[str], remap: Sequence[str], others: Sequence[str], **arguments: Any
+    ) -> None:
         settings = {name: value for name in _SETTINGS if (value := arguments.pop(name)) is not None}
+        if remap:
+            settings["remap"] = dict(_pair("--remap", "OLD=NEW", each) for each in remap)
         command(_target(paths, data, settings, others), **arguments)
 
     parameters = [
@@ -75,6 +95,9 @@ def takes_target(command: Callable[..., None]) -> Callable[..., None]:
         *(
             click.option(f"--{name.replace('_', '-')}", type=kind, help=text)
             for name, (kind, text) in _SETTINGS.items()
+        ),
+        click.option(
+            "--remap", multiple=True, metavar="OLD=NEW", help="Replace a path prefix, for data that has moved."
         ),
         click.option("--set", "others", multiple=True, metavar="KEY=VALUE", help="Any setting, as in a run file."),
     ]
@@ -88,19 +111,35 @@ def _target(paths: Sequence[str], data: Sequence[str], settings: dict[str, Any],
         settings["steps"] = settings.pop("train_steps")
     if "weights" in settings:
         settings["weights"] = _parse(f"[{settings['weights'].strip('[]')}]")
-    run_files = [path for path in paths if Path(path).suffix.lower() in _RUN_FILE_SUFFIXES]
+    run_files = [path for path in paths if _is_config(Path(path))]
     # After `--data parts.*`, the shell leaves all but the first part among the arguments.
     if names := [*data, *(path for path in paths if path not in run_files)]:
         settings["data"] = names[0] if len(names) == 1 and "weights" not in settings else names
-    for pair in others:
-        name, is_pair, value = pair.partition("=")
-        if not is_pair:
-            raise InvalidInput(f"--set {pair}: expected KEY=VALUE")
-        settings[name.strip().replace("-", "_")] = _parse(value)
+    for name, value in (_pair("--set", "KEY=VALUE", each) for each in others):
+        # As a number, 3.10 would be 3.1.
+        settings[name.replace("-", "_")] = value if name.endswith("version") else _parse(value)
     return Target(run_files, settings)
 
 
+def _is_config(path: Path) -> bool:
+    """Scripts and logs go by any name, so any other text file counts, but for those that lie among tokens."""
+    if path.suffix.lower() in _CONFIG_SUFFIXES:
+        return True
+    if may_hold_tokens(path) or not path.is_file() or _BESIDE_TOKENS.fullmatch(path.name):
+        return False
+    with path.open("rb") as file:
+        start = file.read(64)
+    return b"\0" not in start and start.isascii()
+
+
+def _pair(flag: str, form: str, text: str) -> tuple[str, str]:
+    name, is_pair, value = text.partition("=")
+    if not is_pair:
+        raise InvalidInput(f"{flag} {text}: expected {form}")
+    return name.strip(), value
+
+
 def _parse(value: str) -> Any:
-    from tokenreel._settings_file import parse_value
+    from tokenreel._configs.reading import parse_value
 
     return parse_value(value)

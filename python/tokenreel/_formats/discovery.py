@@ -12,7 +12,10 @@ from tokenreel._formats import parts
 
 _TOKEN_SUFFIXES = {".bin", ".idx", ".npy", ".ds"}
 # What trainers leave beside the tokens.
-_INDEX_ENDINGS = ("_idx.npy", "_index.npy", "global_indices.npy")
+_INDEX_ENDINGS = (
+    "_idx.npy",
+    "_index.npy",
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ def find_files(names: Sequence[Path]) -> list[FileSet]:
     paths = [path for name in names for path in _expand(name)]
     if any(map(parts.whole_of, paths)):
         # The shell's `*` also brings the README, and the index of the shards.
-        paths = [path for path in paths if _may_hold_tokens(path) or not path.is_file()]
+        paths = [path for path in paths if may_hold_tokens(path) or not path.is_file()]
     return _file_sets(paths)
 
 
@@ -66,9 +69,13 @@ def _is_prefix(path: Path) -> bool:
 def _file_set(whole: Path, listed: list[Path]) -> FileSet:
     index = whole.with_suffix(".idx") if whole.suffix == ".bin" and whole.with_suffix(".idx").exists() else None
     name = whole.with_suffix("") if index else whole
+    if whole.is_symlink() and not whole.exists():
+        raise MissingFile(f"{whole} is a link to {whole.readlink()}, which is missing")
     if whole.exists() and not listed:
+        if any(Path(f"{whole}.{first}").exists() for first in ("aa", "00", "000")):
+            _check_joined(whole, _parts_beside(whole))
         return FileSet(name, (whole,), index)
-    beside = [path for path in whole.parent.glob(glob.escape(whole.stem) + "*") if parts.whole_of(path) == whole]
+    beside = _parts_beside(whole)
     for path in listed:
         path.stat()
     chosen = beside if index or not listed else listed
@@ -89,8 +96,8 @@ def _not_found(whole: Path, index: Path | None, look_alikes: list[Path]) -> Exce
     return MissingFile(f"{whole}: no such token file, folder or .bin/.idx prefix{suggestion(whole.name, neighbours)}")
 
 
-def _may_hold_tokens(path: Path) -> bool:
-    if path.name.startswith(".") or path.name.endswith(_INDEX_ENDINGS):
+def may_hold_tokens(path: Path) -> bool:
+    if path.name.startswith((".", "global_indices")) or path.name.endswith(_INDEX_ENDINGS):
         return False
     return path.suffix in _TOKEN_SUFFIXES or parts.whole_of(path) is not None
 
@@ -100,10 +107,12 @@ def _expand(name: Path) -> list[Path]:
     if _is_prefix(name):
         return [name]
     if name.is_dir():
-        matches = [path for path in name.iterdir() if _may_hold_tokens(path)]
-    elif glob.escape(str(name)) != str(name) and not name.exists() and not _parts_exist(name):
+        # A sidecar without its tokens stands for them, so that they are missed.
+        named = {path.with_suffix("") if path.name.endswith(".ds.index") else path for path in name.iterdir()}
+        matches = [path for path in named if may_hold_tokens(path)]
+    elif glob.escape(str(name)) != str(name) and not name.exists() and not _parts_beside(name):
         matches = [Path(match) for match in glob.glob(str(name), recursive=True)]
-        matches = [path for path in matches if _may_hold_tokens(path)] or matches
+        matches = [path for path in matches if may_hold_tokens(path)] or matches
     else:
         return [name]
     # A broken link stays in, to be reported: without it every later file would move.
@@ -113,8 +122,15 @@ def _expand(name: Path) -> list[Path]:
     return _one_name_each(name, files)
 
 
-def _parts_exist(whole: Path) -> bool:
-    return any(parts.whole_of(path) == whole for path in whole.parent.glob(glob.escape(whole.name) + "*"))
+def _parts_beside(whole: Path) -> list[Path]:
+    return [path for path in whole.parent.glob(glob.escape(whole.stem) + "*") if parts.whole_of(path) == whole]
+
+
+def _check_joined(whole: Path, pieces: list[Path]) -> None:
+    """An interrupted `cat` leaves a whole that is shorter than its parts."""
+    size, expected = whole.stat().st_size, sum(piece.stat().st_size for piece in parts.in_order(pieces))
+    if size < expected:
+        raise InvalidInput(f"{whole} has {size} bytes, but its parts have {expected}. Remove it, or name the parts")
 
 
 def _one_name_each(name: Path, files: list[Path]) -> list[Path]:
@@ -124,12 +140,10 @@ def _one_name_each(name: Path, files: list[Path]) -> list[Path]:
     chosen = []
     for whole, paths in by_whole.items():
         pieces = [path for path in paths if parts.whole_of(path)]
-        if whole in paths and not all(map(parts.is_look_alike, pieces)):
-            size, expected = whole.stat().st_size, sum(piece.stat().st_size for piece in parts.in_order(pieces))
-            if size != expected:
-                raise InvalidInput(f"{whole} has {size} bytes, but its parts have {expected}. Name one or the other")
         chosen += [whole] if whole in paths else pieces or paths[:1]
-    if len(by_whole) > 1:
+    parts.check_numbering(list(by_whole))
+    # datatrove itself reads a folder in sorted order.
+    if len(by_whole) > 1 and not (name.is_dir() and all(whole.suffix == ".ds" for whole in by_whole)):
         first, *_, last = by_whole
         warn(f"{name} has {len(by_whole)} token files, taken in sorted order from {first.name} to {last.name}")
     return chosen

@@ -1,7 +1,6 @@
 """The `.bin` and `.idx` pair of Megatron and GPT-NeoX. The `.bin` may be in shards."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -9,14 +8,16 @@ from tokenreel import _core
 from tokenreel._errors import InvalidInput
 from tokenreel._formats import parts
 from tokenreel._formats.discovery import FileSet
-from tokenreel._formats.token_file import Part, TokenFile, check_dtype, stored_size
+from tokenreel._formats.token_file import Options, Part, TokenFile, check_dtype, stored_size
+
+FORMAT = "Megatron .bin/.idx"
 
 
-def open_indexed(files: FileSet, index: Path, dtype: np.dtype[Any] | None, cache: Path) -> TokenFile:
+def open_indexed(files: FileSet, index: Path, options: Options) -> TokenFile:
     stored_size(index)
-    table, dtype_name = _core.Table.open_idx(index, cache)
+    table, dtype_name = _core.Table.open_idx(index, options.cache)
     stated = np.dtype(dtype_name)
-    check_dtype(index, stated, dtype)
+    check_dtype(index, stated, options.dtype)
     expected = table.num_tokens * stated.itemsize
     sizes = [part.stat().st_size for part in files.parts]
     # The right total vouches for shards of any size and numbering.
@@ -27,14 +28,14 @@ def open_indexed(files: FileSet, index: Path, dtype: np.dtype[Any] | None, cache
     for path, size in zip(files.parts, sizes, strict=True):
         kept.append(Part(path, 0, min(size, remaining)))
         remaining -= kept[-1].stop
-    return TokenFile(files.name, "Megatron .bin/.idx", stated, tuple(kept), table)
+    return TokenFile(files.name, FORMAT, stated, tuple(kept), lambda _: table, unindexed_bytes=sum(sizes) - expected)
 
 
 def _check_sizes(files: FileSet, index: Path, sizes: list[int], expected: int) -> None:
     """Passes only if the tokens are all there, with more bytes after them."""
     parts.check_shards_present(files.parts)
     last, rest = files.parts[-1], expected - sum(sizes[:-1])
-    parts.equal_sizes(files.parts, last_size=rest)
+    parts.equal_sizes(files.parts, last_size=rest, total=expected)
     if sizes[-1] < rest:
         more = ", or fetch the parts after it" if len(sizes) > 1 and not parts.is_shard(last) else ""
         raise InvalidInput(f"{last} has {sizes[-1]} bytes; {index.name} expects {rest}. Copy it again{more}")

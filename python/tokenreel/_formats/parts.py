@@ -4,7 +4,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import count, product
+from itertools import count, pairwise, product
 from pathlib import Path
 
 from tokenreel._errors import InvalidInput, MissingFile, warn
@@ -21,7 +21,8 @@ _LOOK_ALIKES = {"gz", "xz", "md", "sh", "py", "ok"}
 def whole_of(path: Path) -> Path | None:
     """The file that `path` is a part of, by its name."""
     if shard := _SHARD.fullmatch(path.name):
-        return path.with_name(shard["stem"] + ".bin")
+        # With an index of its own, it is a dataset and not a slice of one.
+        return None if path.with_suffix(".idx").exists() else path.with_name(shard["stem"] + ".bin")
     part = _PART.fullmatch(path.name)
     return path.with_name(part["whole"]) if part else None
 
@@ -77,11 +78,28 @@ def check_shards_present(shards: Sequence[Path]) -> None:
                 raise MissingFile(f"{shards[0].with_name(name)} is missing from shards 0 to {int(match['last'])}")
 
 
-def equal_sizes(parts: Sequence[Path], last_size: int | None = None) -> list[int]:
+def check_numbering(files: Sequence[Path]) -> None:
+    """Fails if sorted files differ only in one zero-padded number, and that skips a value."""
+    for earlier, later in pairwise(files):
+        ours, theirs = (re.split(r"(\d+)", path.name) for path in (earlier, later))
+        differing = [at for at, pair in enumerate(zip(ours, theirs, strict=False)) if pair[0] != pair[1]]
+        if earlier.parent != later.parent or len(ours) != len(theirs) or len(differing) != 1 or differing[0] % 2 == 0:
+            continue
+        first, second = ours[differing[0]], theirs[differing[0]]
+        if first.startswith("0") and len(first) == len(second) > 1 and int(second) > int(first) + 1:
+            ours[differing[0]] = f"{int(first) + 1:0{len(first)}}"
+            raise MissingFile(
+                f"{earlier.with_name(''.join(ours))} is missing between {earlier.name} and {later.name}. "
+                "If it never existed, give the files as a list"
+            )
+
+
+def equal_sizes(parts: Sequence[Path], last_size: int | None = None, total: int | None = None) -> list[int]:
     """The sizes of `parts`, of which only the last may be shorter than the rest."""
     sizes = [part.stat().st_size for part in parts]
     votes = Counter(sizes[:-1])
-    full = max(votes, key=lambda size: (votes[size], size), default=0)
+    # On a tie, the size that adds up to the total wins, or else the larger: downloads come out short.
+    full = max(votes, key=lambda size: (votes[size], size * (len(sizes) - 1) + sizes[-1] == total, size), default=0)
     if sizes[-1] > full and votes[full] <= 1:
         full = sizes[-1]
     for part, size in zip(parts, sizes, strict=True):

@@ -1,13 +1,42 @@
 """What every format is reduced to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tokenreel import _core
+from tokenreel._arguments import PathLike, integer_dtype, optional_number
+from tokenreel._cache import index_folder
 from tokenreel._errors import InvalidInput
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to read a corpus's files."""
+
+    dtype: np.dtype[Any] | None
+    eos: int | None
+    bos: int | None
+    cache: Path
+    is_bare: bool = False
+    """Whether a header is taken for tokens, as by trainers that map the whole file."""
+    wide_dtype: str = "int32"
+    """The dtype of bare tokens that are seen to take four bytes."""
+
+    @classmethod
+    def checked(
+        cls, dtype: DTypeLike | None, eos: int | None, bos: int | None, cache_dir: PathLike | None
+    ) -> "Options":
+        return cls(
+            None if dtype is None else integer_dtype(dtype),
+            optional_number("eos", eos),
+            optional_number("bos", bos),
+            index_folder(cache_dir),
+        )
 
 
 class Part(NamedTuple):
@@ -26,7 +55,13 @@ class TokenFile:
     format: str
     dtype: np.dtype[Any]
     parts: tuple[Part, ...]
-    documents: _core.Table | None = None
+    documents: Callable[[bool], _core.Table | None] | None = None
+    """Gives its document index, or None if that would take long work and the argument is false."""
+    origins: _core.DolmaRows | None = None
+    row_width: int | None = None
+    has_header: bool = False
+    unindexed_bytes: int = 0
+    """How much longer the file is than its index says."""
 
     @property
     def num_tokens(self) -> int:
@@ -49,3 +84,11 @@ def stored_size(path: Path, expected: int | None = None) -> int:
 def check_dtype(path: Path, stated: np.dtype[Any], given: np.dtype[Any] | None) -> None:
     if given is not None and given.itemsize != stated.itemsize:
         raise InvalidInput(f"{path} says that its tokens are {stated}, but dtype is {given}. Leave dtype out")
+
+
+def check_whole_tokens(path: Path, size: int, dtype: np.dtype[Any]) -> None:
+    if size % dtype.itemsize:
+        raise InvalidInput(
+            f"{path} has {size} bytes, which is no multiple of {dtype.itemsize}, the width of {dtype}. "
+            "It is cut short, or has another dtype"
+        )

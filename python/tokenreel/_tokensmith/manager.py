@@ -1,12 +1,14 @@
 """The entry point of a TokenSmith script."""
 
+import platform
+
 from tokenreel._arguments import PathLike, absolute_path, whole_number
-from tokenreel._clock import Clock
+from tokenreel._clock import Clock, Layout
 from tokenreel._corpus import open_corpus
 from tokenreel._errors import InvalidInput
 from tokenreel._tokensmith.dataset import PackedDataset
 from tokenreel._tokensmith.reading import InspectHandler, SampleHandler
-from tokenreel._trainers.gpt_neox import DEFAULT_SPLIT, Packer, training_documents
+from tokenreel._trainers.neox_datasets import Packer, subset_documents
 
 
 class DatasetManager:
@@ -24,7 +26,7 @@ class DatasetManager:
         train_batch_size: int,
         train_seq_len: int,
         seed: int,
-        splits_string: str = DEFAULT_SPLIT,
+        splits_string: str = "969,30,1",
         packing_impl: str = "packed",
         allow_chopped: bool = True,
         add_extra_token_to_seq: int = 1,
@@ -35,11 +37,11 @@ class DatasetManager:
         """
         if self.sample is not None:
             raise InvalidInput("this DatasetManager is already set up. Create a new one")
-        clock = Clock.checked(train_batch_size, train_iters, None, None)
+        clock = Clock.steady(train_iters, train_batch_size, Layout())
         packer = Packer.checked(train_seq_len, seed, packing_impl, allow_chopped)
         extra_tokens = whole_number("add_extra_token_to_seq", add_extra_token_to_seq, most=1)
         corpus = open_corpus(dataset_prefix)
-        subset = training_documents(splits_string, corpus, None)
+        subset = subset_documents(splits_string, "train", corpus, platform.python_version())
         dataset = packer.dataset(0, corpus, "train", clock.num_samples, subset, None, corpus._options.cache)
 
         paths = [absolute_path("batch_info_save_prefix", name) for name in dataset.file_names(batch_info_save_prefix)]

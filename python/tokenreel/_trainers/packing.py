@@ -3,14 +3,41 @@
 import math
 import re
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tokenreel import _core
+from tokenreel._arguments import choice, whole_number
 from tokenreel._corpus import Corpus
-from tokenreel._errors import InvalidInput
+from tokenreel._errors import InvalidInput, WrongType
 
 MOST_SEED = 2**32 - 1
 MOST_INT32 = 2**31 - 1
+DEFAULT_SPLIT = "969, 30, 1"
+# Each subset, and the trainers' name for it.
+SUBSETS = {"train": "train", "validation": "valid", "test": "test"}
+
+
+def checked_subset(subset: object) -> str:
+    return choice("subset", "validation" if subset == "valid" else subset, SUBSETS)
+
+
+def for_subset(name: str, value: Any, subset: str) -> Any:
+    """A setting may be a mapping with a value for each subset."""
+    if not isinstance(value, Mapping):
+        return value
+    values = {checked_subset(key): each for key, each in value.items()}
+    if name == "data" and values.get(subset) is None:
+        raise InvalidInput(f"data has no paths for {subset}; it has them for {', '.join(values)}")
+    return values.get(subset)
+
+
+def evaluation_batches(subset: str, steps: int, eval_interval: int | None, eval_iters: int | None) -> int:
+    """How many batches of the validation or test subset the trainer asks for."""
+    if eval_iters is None or (eval_interval is None and subset == "validation"):
+        raise WrongType(f"the {subset} subset needs eval_iters" + " and eval_interval" * (subset == "validation"))
+    evaluations = steps // whole_number("eval_interval", eval_interval, 1) + 1 if subset == "validation" else 1
+    return evaluations * whole_number("eval_iters", eval_iters, 1)
 
 
 def split_shares(split: str | float | Sequence[float]) -> list[float]:
@@ -26,7 +53,7 @@ def split_shares(split: str | float | Sequence[float]) -> list[float]:
 
 
 def documents_of(corpus: Corpus) -> _core.Documents:
-    if corpus._documents is None and corpus._options.eos is None and corpus._options.bos is None:
+    if not corpus._can_have_documents:
         index = corpus._files[0].name.with_suffix(".idx")
         raise InvalidInput(f"{corpus.name} has no document index, and this trainer packs documents; expected {index}")
     return corpus._require_documents()

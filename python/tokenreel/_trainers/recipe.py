@@ -1,79 +1,60 @@
-"""What all recipes share: argument names are checked, and runs pickle by reference."""
+"""Turns a function that makes one leg into a public recipe."""
 
 import inspect
-import os
-import warnings
 from collections.abc import Callable, Iterator
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
-from tokenreel._arguments import suggestion
-from tokenreel._errors import InvalidInput, TokenreelWarning, WrongType, file_errors
+from tokenreel._arguments import absolute_path, suggestion
+from tokenreel._errors import WrongType, file_errors
+from tokenreel._leg import Checkpoint, Leg
+from tokenreel._paths import anchored
 from tokenreel._run import Run
-from tokenreel._tokenizer import is_hub_name
 
 Arguments = ParamSpec("Arguments")
 
-_PATH_KEYS = ("data", "labels", "cache_dir", "tokenizer")
+# By trainer. Each takes a checkpoint, and then the trainer's settings.
+LEG_MAKERS: dict[str, Callable[..., Leg]] = {}
 
 
-def recipe(make: Callable[Arguments, Run]) -> Callable[Arguments, Run]:
-    parameters = inspect.signature(make).parameters
+def recipe(make: Callable[Concatenate[Checkpoint, Arguments], Leg]) -> Callable[Arguments, Run]:
+    trainer = make.__name__
+    LEG_MAKERS[trainer] = make
 
     @wraps(make)
-    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Run:
-        given = _named(make.__name__, next(iter(parameters)), args, kwargs)
-        for name in given.keys() - parameters.keys():
-            raise WrongType(
-                f"{make.__name__} has no setting {name}{suggestion(name, parameters)}. "
-                f"One that is not modelled is never ignored. It takes: {', '.join(parameters)}"
-            )
-        if missing := [name for name, each in parameters.items() if each.default is each.empty and name not in given]:
-            raise WrongType(f"{make.__name__} needs {', '.join(missing)}")
-        call: Callable[..., Run] = make
-        with file_errors():
-            run = call(**given)
-        run._trainer, run._settings = make.__name__, with_paths_from(Path.cwd(), given)
-        run._remake = _remake, (checked, run._settings, _sizes(run))
-        return run
+    def make_run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Run:
+        if len(args) > 1 or (args and "data" in kwargs):
+            raise WrongType(f"{trainer} takes data first, and all else by name")
+        settings = without_iterators({"data": args[0], **kwargs} if args else kwargs)
+        return Run([make_leg(trainer, Checkpoint(), settings)], {"trainer": trainer, **anchored(settings, Path.cwd())})
 
-    return checked
+    vars(make_run)["__signature__"] = inspect.Signature(_parameters(trainer), return_annotation=Run)
+    return make_run
 
 
-def _named(trainer: str, first: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    if len(args) > 1 or (args and first in kwargs):
-        raise WrongType(f"{trainer} takes {first} first, and all else by name")
-    given = {**dict.fromkeys([first][: len(args)], *args), **kwargs}
-    # An iterator, such as that of Path.glob, would be spent before it is pickled.
-    return {name: list(value) if isinstance(value, Iterator) else value for name, value in given.items()}
+def without_iterators(settings: dict[str, Any]) -> dict[str, Any]:
+    """An iterator, such as that of Path.glob, would be spent before the run is pickled."""
+    return {name: list(value) if isinstance(value, Iterator) else value for name, value in settings.items()}
 
 
-def with_paths_from(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """`settings` with its relative paths taken from `folder`."""
-
-    def anchored(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [anchored(item) for item in value]
-        is_path = isinstance(value, str | os.PathLike) and os.fspath(value)
-        return os.path.join(folder, os.path.expanduser(value)) if is_path else value
-
-    paths = {key: anchored(settings[key]) for key in _PATH_KEYS if key in settings}
-    if is_hub_name(settings.get("tokenizer")) and not os.path.exists(paths["tokenizer"]):
-        del paths["tokenizer"]
-    return settings | paths
+def _parameters(trainer: str) -> list[inspect.Parameter]:
+    return list(inspect.signature(LEG_MAKERS[trainer]).parameters.values())[1:]
 
 
-def _sizes(run: Run) -> list[tuple[str, int]]:
-    return [(os.path.basename(corpus.name), corpus.num_tokens) for corpus in run._corpora]
-
-
-def _remake(make: Callable[..., Run], settings: dict[str, Any], sizes: list[tuple[str, int]]) -> Run:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", TokenreelWarning)
-        run = make(**settings)
-    if _sizes(run) != sizes:
-        raise InvalidInput(
-            f"the data has changed since this run was pickled: its sizes were {sizes}, and are {_sizes(run)}"
+def make_leg(trainer: str, checkpoint: Checkpoint, settings: dict[str, Any]) -> Leg:
+    parameters = {parameter.name: parameter for parameter in _parameters(trainer)}
+    for name in sorted(settings.keys() - parameters.keys()):
+        raise WrongType(
+            f"{trainer} has no setting {name}{suggestion(name, parameters)}. "
+            f"One that is not modelled is never ignored. It takes: {', '.join(parameters)}"
         )
-    return run
+    if missing := [name for name, each in parameters.items() if each.default is each.empty and name not in settings]:
+        raise WrongType(f"{trainer} needs {', '.join(missing)}")
+    with file_errors():
+        leg = LEG_MAKERS[trainer](checkpoint, **settings)
+        if settings.get("index_dir") is not None:
+            for files in leg.index_files:
+                if paths := files.find(absolute_path("index_dir", settings["index_dir"])):
+                    files.order.adopt(paths)
+    return leg

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use numpy::PyArray1;
 use numpy::ndarray::ArrayView1;
 use pyo3::prelude::*;
+use tokenreel_core::Result;
 use tokenreel_core::corpus::{self, Delimiters, Idx, Part};
-use tokenreel_core::files::{Array, Cache, Cached};
+use tokenreel_core::files::{Array, Cache, Cached, Map, Recipe};
+use tokenreel_core::task::Watcher;
 
 use crate::call::call;
 
@@ -40,6 +42,19 @@ impl Tokens {
 #[pyclass(frozen, module = "tokenreel._core")]
 pub struct Table(Arc<corpus::Table>);
 
+impl Table {
+    /// From a recipe whose first array is document ends.
+    fn of_ends<const N: usize>(
+        cached: &Cached<impl Recipe<N>, N>,
+        may_build: bool,
+        watcher: &dyn Watcher,
+    ) -> Result<Option<Self>> {
+        let found = if may_build { Some(cached.get(watcher)?) } else { cached.ready() };
+        let ends = found.map(|arrays| Array::open(arrays[0].map().path())).transpose()?;
+        Ok(ends.map(|ends| Self(Arc::new(corpus::Table::Ends(ends)))))
+    }
+}
+
 #[pymethods]
 impl Table {
     #[staticmethod]
@@ -60,11 +75,18 @@ impl Table {
     ) -> PyResult<Option<Self>> {
         let (eos, bos) = eos_and_bos;
         let scan = Cached::new(Delimiters { tokens: tokens.0.clone(), file_ends, eos, bos }, &Cache { folder: cache });
-        call(py, |watcher| {
-            let found = if may_scan { Some(scan.get(watcher)?) } else { scan.ready() };
-            let ends = found.map(|[ends]| Array::open(ends.map().path())).transpose()?;
-            Ok(ends.map(|ends| Self(Arc::new(corpus::Table::Ends(ends)))))
-        })
+        call(py, |watcher| Self::of_ends(&scan, may_scan, watcher))
+    }
+
+    #[staticmethod]
+    fn open_ends(py: Python<'_>, path: PathBuf, cache: PathBuf) -> PyResult<Self> {
+        let ends = call(py, |watcher| corpus::open_ends(&path, &Cache { folder: cache }, watcher))?;
+        Ok(Self(Arc::new(corpus::Table::Ends(ends))))
+    }
+
+    #[getter]
+    fn count(&self) -> u64 {
+        self.0.count()
     }
 
     #[getter]
@@ -89,11 +111,30 @@ impl Documents {
     }
 
     fn span(&self, py: Python<'_>, first: u64, stop: u64) -> PyResult<(u64, u64)> {
-        call(py, |_| self.0.check_sizes().map(|()| (self.0.start(first), self.0.start(stop))))
+        call(py, |_| self.0.check_intact().map(|()| (self.0.start(first), self.0.start(stop))))
     }
 
     fn split(&self, py: Python<'_>, start: u64, stop: u64) -> PyResult<Vec<(u64, u64, u64)>> {
         let pieces = call(py, |_| self.0.split(start..stop))?;
         Ok(pieces.into_iter().map(|(document, tokens)| (document, tokens.start, tokens.end)).collect())
+    }
+}
+
+#[pyclass(frozen, module = "tokenreel._core")]
+pub struct DolmaRows(Cached<corpus::DolmaRows, 3>);
+
+#[pymethods]
+impl DolmaRows {
+    #[new]
+    fn new(py: Python<'_>, path: PathBuf, cache: PathBuf) -> PyResult<Self> {
+        call(py, |_| Ok(Self(Cached::new(corpus::DolmaRows(Map::open(&path)?), &Cache { folder: cache }))))
+    }
+
+    fn table(&self, py: Python<'_>, may_read: bool) -> PyResult<Option<Table>> {
+        call(py, |watcher| Table::of_ends(&self.0, may_read, watcher))
+    }
+
+    fn fields(&self, py: Python<'_>, document: u64) -> PyResult<[String; 3]> {
+        call(py, |watcher| corpus::DolmaRows::fields(self.0.get(watcher)?, document))
     }
 }

@@ -9,13 +9,13 @@ mod rows;
 #[pyo3::pymodule]
 mod _core {
     #[pymodule_export]
-    use crate::corpus::{Documents, Table, Tokens};
+    use crate::corpus::{Documents, DolmaRows, Table, Tokens};
     #[pymodule_export]
     use crate::decode::{ByteTable, token_list_json, unknown_id};
     #[pymodule_export]
-    use crate::order::Order;
+    use crate::order::{Order, pcg_permutation};
     #[pymodule_export]
-    use crate::rows::{Reader, Rows, check_memory};
+    use crate::rows::{Reader, Rows, check_memory, most_repeats};
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "the name is Python's")]

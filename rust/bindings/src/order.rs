@@ -8,9 +8,11 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use tokenreel_core::files::Cache;
 use tokenreel_core::order::{
-    self, Blend, Chain, Cycle, Grouped, Grouping, Indexed, Labels, Packed, Packing, Permuted, Stretch, Unknown, Windows,
+    self, Blend, Chain, Cycle, Grouped, Grouping, Indexed, Labels, Packed, Packing, Permuted, Renumbered, Saved,
+    Stretch, Unknown, Windows,
 };
-use tokenreel_core::random::Seed;
+use tokenreel_core::random::{Generator, Seed, shuffle_in_place};
+use tokenreel_core::task;
 use tokenreel_core::{Error, Result};
 
 use crate::call::{call, to_python};
@@ -33,6 +35,13 @@ impl Order {
         self.kind::<Packed>()
             .map(|packed| packed as &dyn Indexed)
             .or_else(|_| Ok(self.kind::<Grouped>()? as &dyn Indexed))
+    }
+
+    fn saved(&self) -> Result<&dyn Saved> {
+        let packed = self.kind::<Packed>().map(|order| order as &dyn Saved);
+        let grouped = |_| self.kind::<Grouped>().map(|order| order as &dyn Saved);
+        let permuted = |_| self.kind::<Permuted>().map(|order| order as &dyn Saved);
+        packed.or_else(grouped).or_else(permuted).or_else(|_| self.kind::<Blend>().map(|order| order as &dyn Saved))
     }
 }
 
@@ -107,7 +116,15 @@ impl Order {
     }
 
     fn shuffled_legacy(&self, seed: u32, cache: PathBuf) -> Self {
-        Self::new(Permuted::new(self.0.clone(), Seed::Legacy(seed), &Cache { folder: cache }))
+        Self::new(Permuted::new(self.0.clone(), Seed::Legacy(seed), 1, &Cache { folder: cache }))
+    }
+
+    fn shuffled_pcg(&self, seed: u128, group: u64, cache: PathBuf) -> Self {
+        Self::new(Permuted::new(self.0.clone(), Seed::Pcg(seed), group, &Cache { folder: cache }))
+    }
+
+    fn renumbered(&self, earlier_sources: u32) -> Self {
+        Self::new(Renumbered { order: self.0.clone(), earlier_sources })
     }
 
     #[getter]
@@ -123,12 +140,16 @@ impl Order {
         call(py, |_| self.indexed()?.check_fit())
     }
 
-    fn write(&self, py: Python<'_>, paths: [PathBuf; 3], overwrite: bool) -> PyResult<()> {
-        call(py, |watcher| self.indexed()?.write(&paths, overwrite, watcher))
+    fn write(&self, py: Python<'_>, paths: Vec<PathBuf>, overwrite: bool) -> PyResult<()> {
+        call(py, |watcher| self.saved()?.write(&paths, overwrite, watcher))
     }
 
-    fn adopt(&self, py: Python<'_>, paths: [PathBuf; 3]) -> PyResult<()> {
-        call(py, |watcher| self.indexed()?.adopt(&paths, watcher))
+    fn adopt(&self, py: Python<'_>, paths: Vec<PathBuf>) -> PyResult<()> {
+        call(py, |watcher| self.saved()?.adopt(&paths, watcher))
+    }
+
+    fn first_difference(&self, py: Python<'_>, paths: Vec<PathBuf>) -> PyResult<Option<u64>> {
+        call(py, |watcher| self.saved()?.first_difference(&paths, watcher))
     }
 
     fn window_numbers<'py>(
@@ -140,7 +161,22 @@ impl Order {
         Ok(PyArray1::from_vec(py, call(py, |watcher| self.indexed()?.windows(samples, watcher))?))
     }
 
+    fn counts_before(&self, py: Python<'_>, position: u64) -> PyResult<Vec<u64>> {
+        call(py, |watcher| self.kind::<Blend>()?.counts_before(position, watcher))
+    }
+
+    fn position_of(&self, py: Python<'_>, dataset: usize, sample: u64) -> PyResult<Option<u64>> {
+        call(py, |watcher| self.kind::<Blend>()?.position_of(dataset, sample, watcher))
+    }
+
     fn first_past(&self, py: Python<'_>, shuffled: &Self, limits: Vec<u64>) -> PyResult<Vec<Option<u64>>> {
         call(py, |watcher| self.kind::<Blend>()?.first_past(shuffled.kind()?, &limits, watcher))
     }
+}
+
+#[pyfunction]
+pub fn pcg_permutation(py: Python<'_>, seed: u128, count: usize) -> PyResult<Vec<usize>> {
+    let mut items = Vec::from_iter(0..count);
+    call(py, |_| shuffle_in_place(&mut Generator::new(Seed::Pcg(seed)), &mut items, &task::Task::default()))?;
+    Ok(items)
 }

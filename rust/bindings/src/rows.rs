@@ -5,7 +5,7 @@ use std::sync::Arc;
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 use tokenreel_core::error::check_index;
-use tokenreel_core::{corpus, gather, order, resources};
+use tokenreel_core::{corpus, gather, order, repetition, resources};
 
 use crate::call::{call, to_python};
 use crate::corpus::Tokens;
@@ -16,19 +16,26 @@ pub struct Reader {
     order: Arc<dyn order::Order>,
     sources: Arc<[Arc<corpus::Tokens>]>,
     width: usize,
+    zeroed: Option<i64>,
 }
 
 #[pymethods]
 impl Reader {
     #[new]
-    fn new(order: &Order, sources: Vec<PyRef<'_, Tokens>>, width: usize) -> Self {
-        Self { order: order.0.clone(), sources: sources.iter().map(|source| source.0.clone()).collect(), width }
+    fn new(order: &Order, sources: Vec<PyRef<'_, Tokens>>, width: usize, zeroed: Option<i64>) -> Self {
+        Self { order: order.0.clone(), sources: sources.iter().map(|source| source.0.clone()).collect(), width, zeroed }
+    }
+
+    fn tally(&self, py: Python<'_>, stop: u64) -> PyResult<Vec<u64>> {
+        let mut counts = vec![0; self.sources.len()];
+        call(py, |watcher| self.order.tally(0..stop.min(self.order.count()), &mut counts, watcher))?;
+        Ok(counts)
     }
 
     fn locate(&self, py: Python<'_>, samples: PyReadonlyArray1<'_, u64>) -> PyResult<Rows> {
         let samples = samples.as_slice()?;
         let located = call(py, |watcher| order::locate(&*self.order, samples, watcher))?;
-        Ok(Rows(gather::Rows { located, sources: self.sources.clone(), width: self.width }))
+        Ok(Rows(gather::Rows { located, sources: self.sources.clone(), width: self.width, zeroed: self.zeroed }))
     }
 }
 
@@ -60,7 +67,7 @@ impl Rows {
     fn only(&self, row: usize) -> PyResult<Self> {
         let mut located = order::Located::default();
         located.push_sample(self.row(row)?.iter().cloned());
-        Ok(Self(gather::Rows { located, sources: self.0.sources.clone(), width: self.0.width }))
+        Ok(Self(gather::Rows { located, sources: self.0.sources.clone(), ..self.0 }))
     }
 
     fn gather(&self, py: Python<'_>, dtype: &str, mut output: PyReadwriteArray1<'_, u8>) -> PyResult<()> {
@@ -79,4 +86,15 @@ impl Rows {
 #[pyfunction]
 pub fn check_memory(job: &str, needed: u128) -> PyResult<()> {
     resources::check_memory(job, needed.try_into().unwrap_or(u64::MAX)).map_err(to_python)
+}
+
+#[pyfunction]
+pub fn most_repeats(
+    py: Python<'_>,
+    tokens: PyReadonlyArray1<'_, i64>,
+    min_period: usize,
+    max_period: usize,
+) -> PyResult<usize> {
+    let tokens = tokens.as_slice()?;
+    call(py, |_| Ok(repetition::most_repeats(tokens, min_period..=max_period)))
 }

@@ -18,6 +18,8 @@ pub struct Rows {
     pub located: Located,
     pub sources: Arc<[Arc<Tokens>]>,
     pub width: usize,
+    /// A stored id that the trainer reads as 0.
+    pub zeroed: Option<i64>,
 }
 
 impl Rows {
@@ -67,12 +69,16 @@ impl Rows {
         }
     }
 
-    /// The stored tokens of each span of a row that [`Self::in_jobs`] has handed out.
+    /// The tokens of each span of a row that [`Self::in_jobs`] has handed out.
     #[inline]
     pub(crate) fn pieces(&self, row: usize) -> impl Iterator<Item = (Dtype, Cow<'_, [u8]>)> {
         self.located.sample(row).iter().map(|span| {
             let source = &self.sources[span.source as usize];
-            (source.dtype(), source.bytes(span.tokens.clone()))
+            let mut stored = source.bytes(span.tokens.clone());
+            if let Some(id) = self.zeroed {
+                with_integer!(source.dtype(), T => zero::<T>(id, &mut stored));
+            }
+            (source.dtype(), stored)
         })
     }
 
@@ -88,6 +94,16 @@ impl Rows {
         }
         output.fill(0);
         Ok(())
+    }
+}
+
+#[inline(never)]
+fn zero<T: Integer>(id: i64, stored: &mut Cow<'_, [u8]>) {
+    if let Ok(id) = T::try_from(id.into())
+        && T::values(stored).any(|token| token == id)
+    {
+        let tokens = stored.to_mut().chunks_exact_mut(size_of::<T>());
+        tokens.filter(|token| *token == bytemuck::bytes_of(&id)).for_each(|token| token.fill(0));
     }
 }
 

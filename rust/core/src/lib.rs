@@ -14,6 +14,7 @@ mod group;
 pub mod json;
 pub mod order;
 pub mod random;
+pub mod repetition;
 pub mod resources;
 mod simd;
 pub mod task;

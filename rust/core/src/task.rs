@@ -1,5 +1,6 @@
 //! Long work: it runs on a private thread pool, reports progress and can be stopped.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -65,6 +66,16 @@ impl Task {
 
     fn stop(&self) {
         self.stopped.store(true, Relaxed);
+    }
+
+    /// Calls `work` with pieces of `0..count` on all threads, and reports `count` in all.
+    pub fn for_ranges(&self, count: u64, work: impl Fn(Range<u64>) -> Result<()> + Sync) -> Result<()> {
+        const PIECE: u64 = 1 << 18;
+        self.for_each(count.div_ceil(PIECE) as usize, |piece, (): &mut ()| {
+            let start = piece as u64 * PIECE;
+            work(start..count.min(start + PIECE))?;
+            self.advance(PIECE as usize)
+        })
     }
 
     /// Calls `work` with 0 to `count - 1` on all threads, each with its own scratch space.

@@ -48,7 +48,7 @@ impl Recipe<1> for Delimiters {
     }
 
     fn write(&self, [path]: &[PathBuf; 1], task: &Task) -> Result<()> {
-        self.tokens.check_sizes()?;
+        self.tokens.check_intact()?;
         let output = InOrder::new(Ends {
             writer: ArrayWriter::create(path)?,
             last: 0,

@@ -80,9 +80,9 @@ impl Documents {
         self.tables.iter().map(|table| table.map().stamp()).collect::<Vec<_>>().join("; ")
     }
 
-    /// See [`Map::check_size`].
-    pub fn check_sizes(&self) -> Result<()> {
-        self.tables.iter().try_for_each(|table| table.map().check_size())
+    /// See [`Map::check_intact`].
+    pub fn check_intact(&self) -> Result<()> {
+        self.tables.iter().try_for_each(|table| table.map().check_intact())
     }
 
     /// The position of a document's first token; from `count` on, the number of tokens.
@@ -145,7 +145,7 @@ impl Documents {
 
     /// Cuts `tokens` at document boundaries. Empty documents give no piece.
     pub fn split(&self, mut tokens: Range<u64>) -> Result<Vec<(u64, Range<u64>)>> {
-        self.check_sizes()?;
+        self.check_intact()?;
         let mut pieces = Vec::new();
         while !tokens.is_empty() {
             let document = self.containing(tokens.start)?;

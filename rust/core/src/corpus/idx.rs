@@ -15,7 +15,6 @@ const MAGIC: &[u8] = b"MMIDIDX\0\0";
 const HEADER_BYTES: usize = 34;
 /// Up to this many documents, checking is quicker than looking up whether it was done.
 const ALWAYS_CHECKED: usize = 1 << 15;
-const CHUNK: usize = 1 << 20;
 
 /// An index whose documents are known to tile its `.bin` from byte 0, in order.
 pub struct Idx {
@@ -178,9 +177,6 @@ impl Recipe<0> for Checked<'_> {
     }
 
     fn write(&self, _: &[PathBuf; 0], task: &Task) -> Result<()> {
-        task.for_each(self.0.count.div_ceil(CHUNK), |chunk, (): &mut ()| {
-            self.0.check(chunk * CHUNK..self.0.count.min((chunk + 1) * CHUNK))?;
-            task.advance(CHUNK)
-        })
+        task.for_ranges(self.0.count(), |documents| self.0.check(documents.start as usize..documents.end as usize))
     }
 }

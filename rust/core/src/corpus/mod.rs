@@ -3,9 +3,11 @@
 mod delimiters;
 mod documents;
 mod idx;
+mod sidecars;
 mod tokens;
 
 pub use delimiters::Delimiters;
 pub use documents::{Documents, Table};
 pub use idx::Idx;
+pub use sidecars::{DolmaRows, open_ends};
 pub use tokens::{Part, Tokens};

@@ -25,7 +25,7 @@ pub struct Tokens {
 impl Tokens {
     pub fn open(parts: &[Part], dtype: Dtype) -> Result<Self> {
         let open = |Part { path, bytes }: &Part| {
-            let map = Map::open(path)?;
+            let map = Map::open_editable(path)?;
             if bytes.end > map.len() as u64 {
                 return Err(Error::damaged(path, format!("has {} bytes; expected {}", map.len(), bytes.end)));
             }
@@ -50,9 +50,9 @@ impl Tokens {
         format!("{} in {}", self.dtype, parts.join("; "))
     }
 
-    /// See [`Map::check_size`].
-    pub fn check_sizes(&self) -> Result<()> {
-        self.parts.iter().try_for_each(|(map, _)| map.check_size())
+    /// See [`Map::check_intact`].
+    pub fn check_intact(&self) -> Result<()> {
+        self.parts.iter().try_for_each(|(map, _)| map.check_intact())
     }
 
     pub fn check_range(&self, tokens: &Range<u64>) -> Result<()> {
@@ -92,7 +92,7 @@ impl Tokens {
     pub fn read(&self, tokens: Range<u64>) -> Result<Cow<'_, [u8]>> {
         self.check_range(&tokens)?;
         let pieces: Vec<_> = self.pieces(tokens.clone()).collect();
-        pieces.iter().try_for_each(|(part, _)| self.parts[*part].0.check_size())?;
+        pieces.iter().try_for_each(|(part, _)| self.parts[*part].0.check_intact())?;
         if pieces.len() > 1 {
             let size = pieces.iter().map(|(_, bytes)| bytes.len() as u64).sum();
             crate::resources::check_memory("Copying tokens that lie in several files", size)?;

@@ -19,16 +19,22 @@ pub struct Map {
     path: PathBuf,
     bytes: Mmap,
     metadata: Metadata,
+    may_be_edited: bool,
 }
 
 impl Map {
+    /// For tokens, whose edits a map should show.
+    pub fn open_editable(path: &Path) -> Result<Self> {
+        Ok(Self { may_be_edited: true, ..Self::open(path)? })
+    }
+
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).at(path)?;
         let metadata = file.metadata().at(path)?;
         // SAFETY: another process may change the file. Every value read from a map is range
-        // checked before use, and `check_size` catches truncation before each bulk read.
+        // checked before use, and `check_intact` catches truncation before each bulk read.
         let bytes = unsafe { Mmap::map(&file) }.at(path)?;
-        Ok(Self { path: path.into(), bytes, metadata })
+        Ok(Self { path: path.into(), bytes, metadata, may_be_edited: false })
     }
 
     pub fn path(&self) -> &Path {
@@ -47,17 +53,20 @@ impl Map {
         format!("{:?}, {} bytes, modified {modified:?}, changed {changed:?}", self.path, file.len())
     }
 
-    /// Touching a page past the end of a truncated file would end the process.
-    pub fn check_size(&self) -> Result<()> {
-        match fs::metadata(&self.path) {
-            // A file that was deleted or replaced lives on under its map.
-            Ok(now) if now.ino() == self.metadata.ino() && now.len() < self.metadata.len() => {
-                let (now, before) = (now.len(), self.metadata.len());
-                let problem = format!("has shrunk from {before} to {now} bytes since it was opened. Open it again");
-                Err(Error::damaged(&self.path, problem))
-            }
-            _ => Ok(()),
-        }
+    /// Touching a page past the end of a truncated file would end the process, and an index that
+    /// was rewritten no longer fits what was built from it.
+    pub fn check_intact(&self) -> Result<()> {
+        let before = &self.metadata;
+        // A file that was deleted or replaced lives on under its map.
+        let Some(now) = fs::metadata(&self.path).ok().filter(|now| now.ino() == before.ino()) else { return Ok(()) };
+        let change = if now.len() < before.len() {
+            format!("has shrunk from {} to {} bytes", before.len(), now.len())
+        } else if !self.may_be_edited && now.modified().ok() != before.modified().ok() {
+            "has been rewritten".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::damaged(&self.path, format!("{change} since it was opened. Open it again")))
     }
 
     /// Gets ready to read `count` scattered byte ranges. If they are not in memory, their pages
@@ -68,7 +77,7 @@ impl Map {
         const FASTER_THAN_ANY_DISK: Duration = Duration::from_micros(60);
         const ONE_READAHEAD: usize = 128 << 10;
 
-        self.check_size()?;
+        self.check_intact()?;
         if self.len() <= ONE_READAHEAD {
             return Ok(());
         }

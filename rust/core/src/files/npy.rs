@@ -49,6 +49,19 @@ impl Array {
         Ok(Self { map, start, dtype, shape, len })
     }
 
+    /// A file that is nothing but values.
+    pub fn open_bare(path: &Path, dtype: Dtype) -> Result<Self> {
+        let (map, width) = (Map::open(path)?, dtype.width());
+        if map.len() % width != 0 {
+            return Err(Error::damaged(
+                path,
+                format!("has {} bytes, which is no multiple of {width}. Copy it again", map.len()),
+            ));
+        }
+        let len = (map.len() / width) as u64;
+        Ok(Self { map, start: 0, dtype, shape: vec![len], len })
+    }
+
     pub fn open_all<const N: usize>(paths: &[PathBuf; N]) -> Result<[Self; N]> {
         let arrays: Vec<Self> = paths.iter().map(|path| Self::open(path)).collect::<Result<_>>()?;
         Ok(arrays.try_into().unwrap_or_else(|_| unreachable!("there is one array for each path")))
@@ -60,10 +73,6 @@ impl Array {
 
     pub fn shape(&self) -> &[u64] {
         &self.shape
-    }
-
-    pub fn dtype(&self) -> Dtype {
-        self.dtype
     }
 
     pub fn size(&self) -> u64 {
@@ -126,14 +135,21 @@ pub struct ArrayWriter<T> {
     path: PathBuf,
     file: BufWriter<File>,
     len: u64,
+    has_header: bool,
     item: PhantomData<T>,
 }
 
 impl<T: Integer> ArrayWriter<T> {
     pub fn create(path: &Path) -> Result<Self> {
-        let mut file = BufWriter::new(File::create(path).at(path)?);
-        file.write_all(&[0; HEADER_BYTES]).at(path)?;
-        Ok(Self { path: path.into(), file, len: 0, item: PhantomData })
+        let mut writer = Self { has_header: true, ..Self::create_bare(path)? };
+        writer.file.write_all(&[0; HEADER_BYTES]).at(path)?;
+        Ok(writer)
+    }
+
+    /// As [`Array::open_bare`] reads.
+    pub fn create_bare(path: &Path) -> Result<Self> {
+        let file = BufWriter::new(File::create(path).at(path)?);
+        Ok(Self { path: path.into(), file, len: 0, has_header: false, item: PhantomData })
     }
 
     pub fn append(&mut self, items: &[T]) -> Result<()> {
@@ -158,6 +174,6 @@ impl<T: Integer> ArrayWriter<T> {
         let text = format!("{fields:<width$}\n", width = HEADER_BYTES - 11);
         let header = [b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()].concat();
         self.file.flush().at(&self.path)?;
-        self.file.get_ref().write_all_at(&header, 0).at(&self.path)
+        if self.has_header { self.file.get_ref().write_all_at(&header, 0).at(&self.path) } else { Ok(()) }
     }
 }

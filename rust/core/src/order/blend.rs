@@ -3,6 +3,7 @@
 //! The index holds each position's dataset, and every dataset's count at regular marks. A
 //! position's sample number is the count at the mark before it, plus the matches since.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -37,13 +38,13 @@ impl Blend {
 
     fn reader(&self, watcher: &dyn Watcher) -> Result<Reader<'_>> {
         let [datasets, marks] = self.index.get(watcher)?;
-        datasets.map().check_size()?;
-        marks.map().check_size()?;
+        datasets.map().check_intact()?;
+        marks.map().check_intact()?;
         Ok(Reader { mix: &self.index.recipe, datasets, marks })
     }
 
     /// The dataset of each position, and its sample number there.
-    pub fn picks(&self, positions: &[u64], watcher: &dyn Watcher) -> Result<Vec<(usize, u64)>> {
+    fn picks(&self, positions: &[u64], watcher: &dyn Watcher) -> Result<Vec<(usize, u64)>> {
         if self.datasets.len() == 1 {
             return Ok(positions.iter().map(|&position| (0, position)).collect());
         }
@@ -54,6 +55,24 @@ impl Blend {
             .marks
             .fetch(positions.len(), |at| positions[at] / spacing * columns..(positions[at] / spacing + 1) * columns)?;
         positions.iter().map(|&position| reader.pick(position)).collect()
+    }
+
+    pub(super) fn datasets_by_position(&self, watcher: &dyn Watcher) -> Result<&Array> {
+        Ok(self.reader(watcher)?.datasets)
+    }
+
+    /// How many positions before `position` each dataset has had.
+    pub fn counts_before(&self, position: u64, watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        if self.datasets.len() == 1 || position == 0 {
+            return Ok(vec![position; self.datasets.len()]);
+        }
+        let reader = self.reader(watcher)?;
+        let mark = position / reader.mix.spacing();
+        let mut counts: Vec<u64> =
+            (0..self.datasets.len()).map(|dataset| reader.at_mark(mark, dataset)).collect::<Result<_>>()?;
+        u16::values(reader.datasets.bytes(mark * reader.mix.spacing()..position))
+            .for_each(|dataset| counts[usize::from(dataset)] += 1);
+        Ok(counts)
     }
 
     /// The position at which `dataset` is asked for its sample number `sample`, if it ever is.
@@ -91,6 +110,12 @@ impl Order for Blend {
 
     fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
         locate_among(self.picks(samples, watcher)?.into_iter(), |dataset| &*self.datasets[dataset], watcher)
+    }
+
+    fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()> {
+        let (before, until) = (self.counts_before(samples.start, watcher)?, self.counts_before(samples.end, watcher)?);
+        let taken = before.into_iter().zip(until).map(|(start, end)| start..end);
+        self.datasets.iter().zip(taken).try_for_each(|(dataset, samples)| dataset.tally(samples, counts, watcher))
     }
 
     fn build(&self, watcher: &dyn Watcher) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Located, Order, locate, locate_among};
+use super::{Located, Order, locate, locate_among, overlaps};
 use crate::task::Watcher;
 use crate::{Error, Result, group};
 
@@ -33,6 +33,13 @@ impl Order for Chain {
         locate_among(picks, |link| &*self.links[link].0, watcher)
     }
 
+    fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()> {
+        overlaps(&self.first_samples, samples).try_for_each(|(link, within)| {
+            let (order, taken) = &self.links[link];
+            order.tally(taken.start + within.start..taken.start + within.end, counts, watcher)
+        })
+    }
+
     fn build(&self, watcher: &dyn Watcher) -> Result<()> {
         self.links.iter().try_for_each(|(order, _)| order.build(watcher))
     }
@@ -54,12 +61,54 @@ impl Order for Cycle {
         locate(&*self.order, &samples, watcher)
     }
 
+    fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()> {
+        if samples.is_empty() {
+            return Ok(());
+        }
+        let start = samples.start % self.period;
+        let end = start + (samples.end - samples.start);
+        self.order.tally(start..end.min(self.period), counts, watcher)?;
+        if end > self.period {
+            let mut round = vec![0; counts.len()];
+            self.order.tally(0..self.period, &mut round, watcher)?;
+            counts.iter_mut().zip(round).for_each(|(count, each)| *count += each * (end / self.period - 1));
+            self.order.tally(0..end % self.period, counts, watcher)?;
+        }
+        Ok(())
+    }
+
     fn build(&self, watcher: &dyn Watcher) -> Result<()> {
         self.order.build(watcher)
     }
 }
 
-/// Samples that cannot be told. Reading one fails with the reason.
+/// An order whose sources come after `earlier_sources` others.
+pub struct Renumbered {
+    pub order: Arc<dyn Order>,
+    pub earlier_sources: u32,
+}
+
+impl Order for Renumbered {
+    fn count(&self) -> u64 {
+        self.order.count()
+    }
+
+    fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
+        let mut located = self.order.spans(samples, watcher)?;
+        located.spans.iter_mut().for_each(|span| span.source += self.earlier_sources);
+        Ok(located)
+    }
+
+    fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()> {
+        self.order.tally(samples, &mut counts[self.earlier_sources as usize..], watcher)
+    }
+
+    fn build(&self, watcher: &dyn Watcher) -> Result<()> {
+        self.order.build(watcher)
+    }
+}
+
+/// Samples that cannot be told. Reading one fails with the reason, and no source is credited.
 pub struct Unknown {
     pub reason: String,
 }
@@ -71,6 +120,10 @@ impl Order for Unknown {
 
     fn spans(&self, _: &[u64], _: &dyn Watcher) -> Result<Located> {
         Err(Error::Invalid(self.reason.clone()))
+    }
+
+    fn tally(&self, _: Range<u64>, _: &mut [u64], _: &dyn Watcher) -> Result<()> {
+        Ok(())
     }
 
     fn build(&self, _: &dyn Watcher) -> Result<()> {

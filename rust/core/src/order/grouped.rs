@@ -2,11 +2,12 @@
 //!
 //! A sample is a group of documents and the first token of the next group, cut or padded.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::indices::{self, Indexed, check_document_count, locate_windows};
-use super::packed_check::{check_shape, misfit};
+use super::saved::{Saved, check_shape, exactly, misfit};
 use super::{Located, Order};
 use crate::corpus::{Documents, Tokens};
 use crate::dtype::{Integer, with_integer};
@@ -57,24 +58,6 @@ impl Indexed for Grouped {
         self.indices.check_fit()
     }
 
-    fn write(&self, paths: &[PathBuf; 3], overwrite: bool, watcher: &dyn Watcher) -> Result<()> {
-        publish(&self.indices.recipe, paths, overwrite, watcher)
-    }
-
-    /// Any list of groups is well formed, so only a rebuild can tell whether the files fit.
-    fn adopt(&self, paths: &[PathBuf; 3], watcher: &dyn Watcher) -> Result<()> {
-        for (given, built) in Array::open_all(paths)?.iter().zip(self.indices.get(watcher)?) {
-            check_shape(given, built.shape())?;
-            for entry in 0..built.size() {
-                let (found, expected) = (given.get(entry)? as i64, built.get(entry)? as i64);
-                if found != expected {
-                    return Err(misfit(given, format!("entry {entry} is {found}; expected {expected}")));
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// The last group of `pack_until_overflow` has no next one, so the
     /// trainer's read of it fails and falls back to sample 0.
     fn windows(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Vec<u64>> {
@@ -95,6 +78,31 @@ impl Indexed for Grouped {
     }
 }
 
+/// The document, sample and shuffle indices.
+impl Saved for Grouped {
+    fn write(&self, paths: &[PathBuf], overwrite: bool, watcher: &dyn Watcher) -> Result<()> {
+        publish(&self.indices.recipe, exactly(paths)?, overwrite, watcher)
+    }
+
+    /// Any list of groups is well formed, so only a rebuild can tell whether the files fit.
+    fn adopt(&self, paths: &[PathBuf], watcher: &dyn Watcher) -> Result<()> {
+        for (given, built) in Array::open_all(exactly::<3>(paths)?)?.iter().zip(self.indices.get(watcher)?) {
+            check_shape(given, built.shape())?;
+            for entry in 0..built.size() {
+                let (found, expected) = (given.get(entry)? as i64, built.get(entry)? as i64);
+                if found != expected {
+                    return Err(misfit(given, format!("entry {entry} is {found}; expected {expected}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn first_difference(&self, paths: &[PathBuf], watcher: &dyn Watcher) -> Result<Option<u64>> {
+        indices::first_difference(&Array::open_all(exactly(paths)?)?, self.indices.get(watcher)?, watcher)
+    }
+}
+
 impl Order for Grouped {
     fn count(&self) -> u64 {
         self.indices.recipe.samples
@@ -103,6 +111,11 @@ impl Order for Grouped {
     fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
         let (arrays, grouping) = (self.indices.get(watcher)?, &self.indices.recipe);
         locate_windows(arrays, &grouping.documents, self.source, grouping.seq_len + 1, &self.windows(samples, watcher)?)
+    }
+
+    fn tally(&self, samples: Range<u64>, counts: &mut [u64], _: &dyn Watcher) -> Result<()> {
+        counts[self.source as usize] += samples.end - samples.start;
+        Ok(())
     }
 
     fn build(&self, watcher: &dyn Watcher) -> Result<()> {
@@ -144,10 +157,10 @@ impl Recipe<3> for Grouping {
     }
 
     fn write(&self, [documents, samples, shuffle]: &[PathBuf; 3], task: &Task) -> Result<()> {
-        self.documents.check_sizes()?;
+        self.documents.check_intact()?;
         if let Some(labels) = &self.labels {
-            labels.documents.check_sizes()?;
-            labels.tokens.check_sizes()?;
+            labels.documents.check_intact()?;
+            labels.tokens.check_intact()?;
         }
         let mut generator = Generator::new(Seed::Legacy(self.seed));
         let mut windows = Vec::from_iter(0..self.samples as i64);

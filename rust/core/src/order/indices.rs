@@ -4,8 +4,9 @@
 //! position in that list, and the offset in that document, where window `w` begins; the window
 //! ends with the first token of window `w + 1`. The *shuffle index* gives each sample's window.
 
-use std::path::PathBuf;
+use std::ops::Range;
 
+use super::saved::first_where;
 use super::{Located, Span};
 use crate::corpus::Documents;
 use crate::files::Array;
@@ -14,16 +15,10 @@ use crate::{Error, Result};
 
 pub const FILES: [&str; 3] = ["doc_idx.npy", "sample_idx.npy", "shuffle_idx.npy"];
 
-/// An order that a trainer keeps as those three files.
+/// An order that is read through those three indices.
 pub trait Indexed {
     /// Fails at once if the indices must be built and cannot be, on this machine.
     fn check_fit(&self) -> Result<()>;
-
-    /// Writes the document, sample and shuffle indices as the trainer would.
-    fn write(&self, paths: &[PathBuf; 3], overwrite: bool, watcher: &dyn Watcher) -> Result<()>;
-
-    /// Checks that the indices at `paths` fit this order, which follows them from then on.
-    fn adopt(&self, paths: &[PathBuf; 3], watcher: &dyn Watcher) -> Result<()>;
 
     /// The window that the trainer reads for each of `samples`.
     fn windows(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Vec<u64>>;
@@ -88,4 +83,22 @@ fn overrun(documents: &Documents, id: u64, position: u64) -> Result<u64> {
             documents.name()
         ))
     })
+}
+
+/// See [`super::Saved::first_difference`].
+pub fn first_difference(given: &[Array; 3], built: &[Array; 3], watcher: &dyn Watcher) -> Result<Option<u64>> {
+    if given.iter().zip(built).all(|(given, built)| **given.map() == **built.map()) {
+        return Ok(None);
+    }
+    let agree = |index: usize, mut entries: Range<u64>| {
+        entries.all(|at| given[index].get(at).ok() == built[index].get(at).ok())
+    };
+    let [_, sample_index, shuffle_index] = built;
+    let found = first_where(shuffle_index.size(), watcher, |sample| {
+        let window = shuffle_index.get(sample)?;
+        let [first, _, last, _] = sample_index.get_many(2 * window)?;
+        Ok(!(agree(2, sample..sample + 1) && agree(1, 2 * window..2 * window + 4) && agree(0, first..last + 1)))
+    })?;
+    let all_agree = || (0..3).all(|index| agree(index, 0..given[index].size().max(built[index].size())));
+    Ok(found.or_else(|| (!all_agree()).then_some(shuffle_index.size())))
 }

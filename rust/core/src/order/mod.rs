@@ -4,29 +4,36 @@
 //! rearrange the samples of other orders. Indices are built when a read first needs them.
 
 mod blend;
+mod blend_files;
 mod chain;
 mod grouped;
 mod indices;
 mod mixer;
 mod packed;
 mod packed_check;
+mod permutation;
 mod permuted;
+mod saved;
 mod windows;
 
 use std::any::Any;
 use std::ops::Range;
 
 pub use blend::Blend;
-pub use chain::{Chain, Cycle, Unknown};
+pub use chain::{Chain, Cycle, Renumbered, Unknown};
 pub use grouped::{Grouped, Grouping, Labels};
 pub use indices::Indexed;
 pub use packed::{Packed, Packing};
 pub use permuted::Permuted;
+pub use saved::Saved;
 pub use windows::{Stretch, Windows};
 
 use crate::error::check_index;
 use crate::task::Watcher;
 use crate::{Result, group};
+
+/// Long lists of samples are taken in pieces, between which the work can be stopped.
+const AT_ONCE: usize = 1 << 17;
 
 pub trait Order: Any + Send + Sync {
     /// How many samples there are.
@@ -35,13 +42,15 @@ pub trait Order: Any + Send + Sync {
     /// The spans of `samples`, which are in range. Callers use [`locate`].
     fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located>;
 
+    /// Adds to `counts[source]` how many of `samples`, which are in range, come from each source.
+    fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()>;
+
     /// Builds every index that a read could need.
     fn build(&self, watcher: &dyn Watcher) -> Result<()>;
 }
 
 /// The spans of `samples`.
 pub fn locate(order: &dyn Order, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
-    const AT_ONCE: usize = 1 << 17;
     let count = order.count();
     samples.iter().try_for_each(|&sample| check_index("sample", sample, count))?;
     if (1..=AT_ONCE).contains(&samples.len()) {
@@ -91,6 +100,15 @@ impl Located {
         self.spans.extend(spans);
         self.ends.push(self.spans.len());
     }
+}
+
+/// For pieces that lie one after another from `starts`: each one that `samples` reach, with the
+/// samples that it holds, counted from its start.
+fn overlaps(starts: &[u64], samples: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
+    let within = move |pair: &[u64]| {
+        samples.start.clamp(pair[0], pair[1]) - pair[0]..samples.end.clamp(pair[0], pair[1]) - pair[0]
+    };
+    starts.windows(2).map(within).enumerate().filter(|(_, samples)| !samples.is_empty())
 }
 
 /// Locates samples that belong to several orders, given as (order's number, its sample).

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::indices::{self, Indexed, check_document_count, locate_windows};
 use super::packed_check::GivenIndices;
-use super::permuted::{permutation_needs, write_permutation};
+use super::permutation::{permutation_needs, write_permutation};
+use super::saved::{Saved, exactly};
 use super::{Located, Order};
 use crate::corpus::Documents;
 use crate::dtype::Integer;
@@ -55,20 +56,27 @@ impl Indexed for Packed {
         self.indices.check_fit()
     }
 
-    fn write(&self, paths: &[PathBuf; 3], overwrite: bool, watcher: &dyn Watcher) -> Result<()> {
-        publish(&self.indices.recipe, paths, overwrite, watcher)
+    fn windows(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        self.indices.get(watcher)?[2].gather(samples)
+    }
+}
+
+/// The document, sample and shuffle indices.
+impl Saved for Packed {
+    fn write(&self, paths: &[PathBuf], overwrite: bool, watcher: &dyn Watcher) -> Result<()> {
+        publish(&self.indices.recipe, exactly(paths)?, overwrite, watcher)
     }
 
-    fn adopt(&self, paths: &[PathBuf; 3], watcher: &dyn Watcher) -> Result<()> {
-        let arrays = Array::open_all(paths)?;
+    fn adopt(&self, paths: &[PathBuf], watcher: &dyn Watcher) -> Result<()> {
+        let arrays = Array::open_all(exactly::<3>(paths)?)?;
         Cached::new(GivenIndices { packing: &self.indices.recipe, arrays: &arrays }, self.indices.cache())
             .get(watcher)?;
         self.indices.adopt(arrays);
         Ok(())
     }
 
-    fn windows(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Vec<u64>> {
-        self.indices.get(watcher)?[2].gather(samples)
+    fn first_difference(&self, paths: &[PathBuf], watcher: &dyn Watcher) -> Result<Option<u64>> {
+        indices::first_difference(&Array::open_all(exactly(paths)?)?, self.indices.get(watcher)?, watcher)
     }
 }
 
@@ -80,6 +88,11 @@ impl Order for Packed {
     fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
         let (arrays, packing) = (self.indices.get(watcher)?, &self.indices.recipe);
         locate_windows(arrays, &packing.documents, self.source, packing.seq_len + 1, &self.windows(samples, watcher)?)
+    }
+
+    fn tally(&self, samples: Range<u64>, counts: &mut [u64], _: &dyn Watcher) -> Result<()> {
+        counts[self.source as usize] += samples.end - samples.start;
+        Ok(())
     }
 
     fn build(&self, watcher: &dyn Watcher) -> Result<()> {
@@ -121,7 +134,7 @@ impl Recipe<3> for Packing {
     }
 
     fn write(&self, [documents, samples, shuffle]: &[PathBuf; 3], task: &Task) -> Result<()> {
-        self.documents.check_sizes()?;
+        self.documents.check_intact()?;
         let mut generator = Generator::new(Seed::Legacy(self.seed));
         let mut draw = |first: u64, all: u64| {
             let lengths = if self.separate_last_epoch { vec![first, all - first] } else { vec![all] };

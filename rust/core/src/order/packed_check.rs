@@ -9,12 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Packing;
+use super::saved::{check_shape, misfit};
+use crate::Result;
 use crate::files::{Array, Key, Recipe};
 use crate::resources::Needs;
 use crate::task::Task;
-use crate::{Error, Result};
-
-const CHUNK: u64 = 1 << 16;
 
 pub struct GivenIndices<'a> {
     pub packing: &'a Packing,
@@ -43,7 +42,7 @@ impl Recipe<0> for GivenIndices<'_> {
 
     fn write(&self, _: &[PathBuf; 0], task: &Task) -> Result<()> {
         let ([documents, samples, shuffle], packing) = (self.arrays, self.packing);
-        packing.documents.check_sizes()?;
+        packing.documents.check_intact()?;
         check_shape(documents, &[packing.positions()])?;
         check_shape(samples, &[packing.windows() + 1, 2])?;
         check_shape(shuffle, &[packing.windows()])?;
@@ -52,7 +51,7 @@ impl Recipe<0> for GivenIndices<'_> {
         if samples.get_many(0)? != [0, 0] {
             return Err(misfit(samples, "its first row is not (0, 0)".into()));
         }
-        in_chunks(packing.windows(), task, |windows| {
+        task.for_ranges(packing.windows(), |windows| {
             windows.into_iter().try_for_each(|window| self.check_window(window))
         })
     }
@@ -86,23 +85,11 @@ impl GivenIndices<'_> {
     }
 }
 
-pub fn misfit(array: &Array, problem: String) -> Error {
-    let advice = "It is damaged, or was made for another corpus, split or setting. Move it away to rebuild it";
-    Error::damaged(array.map().path(), format!("{problem}. {advice}"))
-}
-
-pub fn check_shape(array: &Array, expected: &[u64]) -> Result<()> {
-    if array.shape() == expected {
-        return Ok(());
-    }
-    Err(misfit(array, format!("has shape {:?}; expected {expected:?}", array.shape())))
-}
-
 /// Checks that `array` holds each of `values` equally often, by a sum of hashes that no order changes.
-pub fn check_rearranged(array: &Array, values: Range<u64>, task: &Task) -> Result<()> {
+fn check_rearranged(array: &Array, values: Range<u64>, task: &Task) -> Result<()> {
     let hash = |value: u64| xxh3_64(&value.to_le_bytes());
     let difference = AtomicU64::new(0);
-    in_chunks(array.size(), task, |entries| {
+    task.for_ranges(array.size(), |entries| {
         let mut sum = 0u64;
         for entry in entries {
             let value = array.get(entry)?;
@@ -120,12 +107,4 @@ pub fn check_rearranged(array: &Array, values: Range<u64>, task: &Task) -> Resul
     } else {
         Err(misfit(array, "repeats some entries and lacks others".into()))
     }
-}
-
-fn in_chunks(count: u64, task: &Task, work: impl Fn(Range<u64>) -> Result<()> + Sync) -> Result<()> {
-    task.for_each(count.div_ceil(CHUNK) as usize, |chunk, (): &mut ()| {
-        let start = chunk as u64 * CHUNK;
-        work(start..count.min(start + CHUNK))?;
-        task.advance(CHUNK as usize)
-    })
 }

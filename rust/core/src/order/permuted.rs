@@ -1,17 +1,19 @@
 //! The samples of another order, shuffled.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
-use super::{Located, Order, locate};
+use super::permutation::{GivenListing, Listing, Permutation};
+use super::saved::{Saved, exactly, first_where};
+use super::{AT_ONCE, Located, Order, locate};
 use crate::Result;
-use crate::dtype::Integer;
-use crate::files::{Array, ArrayWriter, Cache, Cached, Key, Recipe};
-use crate::random::{Generator, Seed, Swaps, shuffle, shuffle_memory, trace};
-use crate::resources::Needs;
-use crate::task::{self, InOrder, Task, Watcher};
+use crate::dtype::Dtype;
+use crate::files::{Array, Cache, Cached, Key, Recipe, publish};
+use crate::random::{Seed, trace};
+use crate::task::{self, Watcher};
 
 /// Below this, building takes no longer than a person would notice.
 const FEWEST_TRACED: u64 = 1 << 22;
@@ -22,14 +24,19 @@ const TRACES_BEFORE_BUILDING: u32 = 4;
 
 pub struct Permuted {
     order: Arc<dyn Order>,
+    /// This many consecutive samples move as one.
+    group: u64,
     permutation: Cached<Permutation, 1>,
     traces: AtomicU32,
+    /// A trainer's own list of the samples, which takes the place of the permutation.
+    given: OnceLock<Array>,
 }
 
 impl Permuted {
-    pub fn new(order: Arc<dyn Order>, seed: Seed, cache: &Cache) -> Self {
-        let permutation = Cached::new(Permutation { seed, len: order.count() }, cache);
-        Self { order, permutation, traces: AtomicU32::new(0) }
+    pub fn new(order: Arc<dyn Order>, seed: Seed, group: u64, cache: &Cache) -> Self {
+        let group = group.max(1);
+        let permutation = Cached::new(Permutation { seed, len: order.count() / group }, cache);
+        Self { order, group, permutation, traces: AtomicU32::new(0), given: OnceLock::new() }
     }
 
     pub(super) fn key(&self) -> Key {
@@ -40,96 +47,103 @@ impl Permuted {
         self.permutation.get(watcher).map(|[array]| array)
     }
 
-    /// The inner order's number for each of `samples`. A first look at a large order traces just
-    /// those; the whole permutation is built once that stops paying.
-    pub fn originals(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Vec<u64>> {
-        let Permutation { seed, len } = self.permutation.recipe;
-        if self.permutation.ready().is_none() && len >= FEWEST_TRACED {
+    /// The inner order's number for each of `samples`.
+    fn originals(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        if let Some(given) = self.given.get() {
+            return given.gather(samples);
+        }
+        if self.group == 1 {
+            return self.items_at(samples, watcher);
+        }
+        let positions: Vec<u64> = samples.iter().map(|sample| sample / self.group).collect();
+        let groups = self.items_at(&positions, watcher)?;
+        Ok(groups.iter().zip(samples).map(|(group, sample)| group * self.group + sample % self.group).collect())
+    }
+
+    /// A first look at a large shuffle traces just `positions`; it is built once that stops paying.
+    fn items_at(&self, positions: &[u64], watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        let permutation = self.permutation.recipe;
+        if self.permutation.ready().is_none() && permutation.len >= FEWEST_TRACED {
             let is_cheaper =
-                samples.len() <= MOST_POSITIONS_TRACED && self.traces.fetch_add(1, Relaxed) < TRACES_BEFORE_BUILDING;
+                positions.len() <= MOST_POSITIONS_TRACED && self.traces.fetch_add(1, Relaxed) < TRACES_BEFORE_BUILDING;
             if is_cheaper || self.permutation.check_fit().is_err() {
-                return task::run(watcher, "Tracing samples through the shuffle", len, |task| {
-                    trace(&Swaps::draw(&mut Generator::new(seed), len, task)?, samples, task)
+                let job = "Tracing samples through the shuffle";
+                return task::run(watcher, job, permutation.len, |task| {
+                    trace(&permutation.swaps(task)?, positions, task)
                 });
             }
         }
-        self.array(watcher)?.gather(samples)
+        self.array(watcher)?.gather(positions)
+    }
+
+    fn tally_each(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()> {
+        for start in samples.clone().step_by(AT_ONCE) {
+            let end = samples.end.min(start + AT_ONCE as u64);
+            let located = self.spans(&Vec::from_iter(start..end), watcher)?;
+            (0..located.samples()).for_each(|row| counts[located.sample(row)[0].source as usize] += 1);
+            watcher
+                .progress("Counting samples", (end - samples.start) as f64 / (samples.end - samples.start) as f64)?;
+        }
+        Ok(())
     }
 }
 
 impl Order for Permuted {
     fn count(&self) -> u64 {
-        self.permutation.recipe.len
+        self.permutation.recipe.len * self.group
     }
 
     fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
         locate(&*self.order, &self.originals(samples, watcher)?, watcher)
     }
 
+    fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()> {
+        let (mut all, mut outside) = (vec![0; counts.len()], vec![0; counts.len()]);
+        self.order.tally(0..self.count(), &mut all, watcher)?;
+        if let Some(only) = all.iter().position(|&count| count == self.count()) {
+            counts[only] += samples.end - samples.start;
+            return Ok(());
+        }
+        // A given list may lack its tail.
+        if samples.end - samples.start <= self.count() / 2 || self.given.get().is_some() {
+            return self.tally_each(samples, counts, watcher);
+        }
+        self.tally_each(0..samples.start, &mut outside, watcher)?;
+        self.tally_each(samples.end..self.count(), &mut outside, watcher)?;
+        counts.iter_mut().zip(all.iter().zip(outside)).for_each(|(count, (all, outside))| *count += all - outside);
+        Ok(())
+    }
+
     fn build(&self, watcher: &dyn Watcher) -> Result<()> {
-        self.array(watcher)?;
+        if self.given.get().is_none() {
+            self.array(watcher)?;
+        }
         self.order.build(watcher)
     }
 }
 
-struct Permutation {
-    seed: Seed,
-    len: u64,
-}
-
-impl Recipe<1> for Permutation {
-    const FILES: [&'static str; 1] = ["permutation.npy"];
-
-    fn key(&self) -> Key {
-        Key::new("permutation").with("samples", self.len).with("seed", format!("{:?}", self.seed))
+/// One file, as in [`Listing`]. A given one may stop early; the caller knows how much it needs.
+impl Saved for Permuted {
+    fn write(&self, paths: &[PathBuf], overwrite: bool, watcher: &dyn Watcher) -> Result<()> {
+        publish(
+            &Listing { permutation: self.permutation.recipe, group: self.group },
+            exactly(paths)?,
+            overwrite,
+            watcher,
+        )
     }
 
-    fn job(&self) -> String {
-        format!("Shuffling {} samples", self.len)
+    fn adopt(&self, paths: &[PathBuf], watcher: &dyn Watcher) -> Result<()> {
+        let listing = Array::open_bare(&exactly::<1>(paths)?[0], Dtype::U32)?;
+        Cached::new(GivenListing { listing: &listing, count: self.count() }, self.permutation.cache()).get(watcher)?;
+        let _ = self.given.set(listing);
+        Ok(())
     }
 
-    fn needs(&self) -> Needs {
-        permutation_needs(self.len)
+    fn first_difference(&self, paths: &[PathBuf], watcher: &dyn Watcher) -> Result<Option<u64>> {
+        let (given, built) = (Array::open_bare(&exactly::<1>(paths)?[0], Dtype::U32)?, self.array(watcher)?);
+        let original =
+            |sample: u64| built.get(sample / self.group).map(|group| group * self.group + sample % self.group);
+        first_where(given.size(), watcher, |sample| Ok(original(sample).ok() != Some(given.get(sample)?)))
     }
-
-    fn work(&self) -> u64 {
-        2 * self.len
-    }
-
-    fn write(&self, [path]: &[PathBuf; 1], task: &Task) -> Result<()> {
-        write_permutation(path, &[Swaps::draw(&mut Generator::new(self.seed), self.len, task)?], task)
-    }
-}
-
-/// Where the trainers' shuffle index changes from uint32 to int64.
-fn is_wide(len: u64) -> bool {
-    len >= u64::from(u32::MAX) - 1
-}
-
-pub(super) fn permutation_needs(len: u64) -> Needs {
-    let item_bytes = if is_wide(len) { 8 } else { 4 };
-    Needs { memory: shuffle_memory(len, item_bytes), disk: len.saturating_mul(item_bytes) }
-}
-
-/// Writes 0, 1, 2, ... with one stretch after another shuffled by each of `stretches`.
-pub(super) fn write_permutation(path: &Path, stretches: &[Swaps], task: &Task) -> Result<()> {
-    if is_wide(stretches.iter().map(Swaps::items).sum()) {
-        write_as::<i64>(path, stretches, task)
-    } else {
-        write_as::<u32>(path, stretches, task)
-    }
-}
-
-fn write_as<T: Integer>(path: &Path, stretches: &[Swaps], task: &Task) -> Result<()> {
-    let mut writer = ArrayWriter::<T>::create(path)?;
-    let mut base = 0;
-    for swaps in stretches {
-        let output = InOrder::new(&mut writer);
-        let fill = |first: u64, items: &mut [T]| {
-            items.iter_mut().enumerate().for_each(|(at, item)| *item = T::wrap(base + first + at as u64));
-        };
-        shuffle(swaps, task, fill, |chunk, _, items| output.at(chunk, task, |writer| writer.append(items)))?;
-        base += swaps.items();
-    }
-    writer.finish()
 }

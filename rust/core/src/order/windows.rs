@@ -1,6 +1,8 @@
 //! Samples of a fixed width, at a fixed stride, with no regard to documents.
 
-use super::{Located, Order, Span};
+use std::ops::Range;
+
+use super::{Located, Order, Span, overlaps};
 use crate::task::Watcher;
 use crate::{Result, group};
 
@@ -39,6 +41,13 @@ impl Order for Windows {
             located.push_sample([Span { source: stretch.source, document: None, tokens: start..start + self.width }]);
         }
         Ok(located)
+    }
+
+    fn tally(&self, samples: Range<u64>, counts: &mut [u64], _: &dyn Watcher) -> Result<()> {
+        for (stretch, samples) in overlaps(&self.first_samples, samples) {
+            counts[self.stretches[stretch].source as usize] += samples.end - samples.start;
+        }
+        Ok(())
     }
 
     fn build(&self, _: &dyn Watcher) -> Result<()> {

@@ -1,0 +1,116 @@
+"""The older OLMo's YAML file, with its OmegaConf interpolations."""
+
+import glob
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tokenreel._configs.lookup import Request, Section, Unknown, as_number
+from tokenreel._errors import InvalidInput
+
+_INNERMOST = re.compile(r"\$\{([^${}]*)\}")
+_MOST_DEPTH = 20
+_MOST_LENGTH = 1 << 16
+
+
+def recognises(values: Mapping[Any, Any]) -> bool:
+    return "global_train_batch_size" in values or all(isinstance(values.get(key), Mapping) for key in ("model", "data"))
+
+
+def convert(values: Mapping[Any, Any], request: Request) -> dict[str, Any]:
+    config = Section(values, resolve=_Interpolator(values, request).resolve)
+    data, model = config.section("data"), config.section("model")
+    data.refuse("custom_dataset")
+    config.refuse("epoch")
+    if config.get("fast_forward_batches") and "restarts" not in request.overrides:
+        raise InvalidInput(
+            "fast_forward_batches moves the order from the step at which this run resumed. Give it in restarts"
+        )
+    paths = data.get("paths")
+    if not paths and (labelled := data.section("datasets")).values:
+        paths = _joined([labelled.get(label) for label in sorted(labelled.values)])
+    ranks = request.take_number("num_gpus")
+    return {
+        "trainer": "olmo",
+        "loader": "olmo1",
+        "data": paths or Unknown("data.paths is missing"),
+        "dtype": data.get("memmap_dtype", "uint16"),
+        "seq_len": model.number("max_sequence_length", 1024),
+        "batch_size": config.number("global_train_batch_size", 512),
+        "seed": config.number("seed", 6198) if data.get("seed") is None else data.number("seed"),
+        **_length(config),
+        "drop_last": data.get("drop_last", False),
+        "instance_filter": data.get("instance_filter", False),
+        "data_parallel": ranks,
+        "eos": model.optional_number("eos_token_id"),
+        "tokenizer": config.section("tokenizer").hint("identifier"),
+    }
+
+
+def _length(config: Section) -> dict[str, Any]:
+    duration, stop = config.get("max_duration", 10_000), config.optional_number("stop_at")
+    if isinstance(duration, Unknown):
+        return {"steps": duration}
+    found = re.fullmatch(r"(.*?)\s*(T|ep|)", str(duration).strip())
+    if not found or isinstance(amount := as_number(found[1]), str):
+        raise InvalidInput(f"max_duration is {duration!r}; expected steps, or a number and T or ep")
+    # The trainer goes on past a duration in steps or tokens, as far as stop_at.
+    if found[2] == "ep":
+        return {"epochs": amount, "steps": stop}
+    return {"steps": stop} if stop else {"tokens" if found[2] else "steps": amount}
+
+
+def _joined(lists: list[Any]) -> Any:
+    unknown = next((each for each in lists if isinstance(each, Unknown)), None)
+    return unknown or [path for each in lists for path in (each if isinstance(each, list) else [each])]
+
+
+class _Interpolator:
+    """Resolves only the values that are asked for: most of a config does not matter here."""
+
+    def __init__(self, root: Mapping[Any, Any], request: Request) -> None:
+        self._root, self._request = root, request
+
+    def resolve(self, value: Any, depth: int = 0) -> Any:
+        if isinstance(value, list):
+            items = [self.resolve(item, depth) for item in value]
+            return next((item for item in items if isinstance(item, Unknown)), items)
+        while isinstance(value, str) and (found := _INNERMOST.search(value)):
+            depth += 1
+            if depth > _MOST_DEPTH or len(value) > _MOST_LENGTH:
+                return Unknown(f"has interpolations without end, at {found[0]}")
+            inner = self._evaluate(found[1].strip(), depth)
+            if found[0] == value or isinstance(inner, Unknown):
+                return inner
+            value = f"{value[: found.start()]}{inner}{value[found.end() :]}"
+        return value
+
+    def _evaluate(self, expression: str, depth: int) -> Any:
+        resolver, is_call, listed = expression.partition(":")
+        arguments = [argument.strip().strip("'\"") for argument in listed.split(",")]
+        if not is_call:
+            value: Any = self._root
+            for key in expression.split("."):
+                value = value.get(key) if isinstance(value, Mapping) else None
+            return Unknown(f"refers to {expression}, which is missing") if value is None else self.resolve(value, depth)
+        if resolver == "oc.env":
+            default = arguments[1] if len(arguments) > 1 else Unknown(f"needs the environment variable {arguments[0]}")
+            return os.environ.get(arguments[0], default)
+        if resolver == "path.choose":
+            return next(
+                (path for path in arguments if "://" in path or self._request.locate(path).exists()), arguments[0]
+            )
+        if resolver == "path.glob":
+            return expand_globs(arguments, self._request)
+        return Unknown(f"uses the resolver {resolver}, which tokenreel does not have")
+
+
+def expand_globs(patterns: list[str], request: Request) -> Any:
+    """Each pattern's files, sorted, as both OLMos list them."""
+    matches = [
+        sorted(glob.glob(str(request.locate(pattern)), recursive=True))
+        or Unknown(f"has the pattern {pattern}, which matches no file here (see remap)")
+        for pattern in patterns
+    ]
+    return _joined(matches)
