@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 GPT2 = "openai-community/gpt2"
+BLENDED_DATASETS = 2500
 NANOSET_TOKENS = 305_000_000_000
 BLEND_TOKENS = {"web": 200_000_000_000, "code": 70_000_000_000, "books": 35_000_000_000}
 
@@ -44,8 +45,36 @@ def corpus_100b(folder: Path) -> None:
     sparse_corpus(folder / "corpus", 200_000_000, 100_000_000_000)
 
 
+def corpus_10b(folder: Path) -> None:
+    sparse_corpus(folder / "corpus", 20_000_000, 10_000_000_000)
+
+
 def corpus_pythia(folder: Path) -> None:
     sparse_corpus(folder / "corpus", 210_604_984, 332_115_325_534)
+
+
+def blend_weights() -> list[float]:
+    return np.random.default_rng(0).lognormal(0, 1, BLENDED_DATASETS).tolist()
+
+
+def many_corpora(folder: Path) -> None:
+    """Documents of 2,000 tokens, in proportion to the weights: 25B tokens in all."""
+    weights = blend_weights()
+    for number, weight in enumerate(weights):
+        documents = int(12_500_000 * weight / sum(weights))
+        sparse_corpus(folder / f"{number:04}", documents, 2000 * documents, number)
+
+
+def olmo_files(folder: Path) -> None:
+    """300M samples of 4,096 tokens."""
+    for number in range(300):
+        sparse_file(folder / f"part-{number:03}.npy", 4 * 4096 * 1_000_000)
+
+
+def nanoset_15t(folder: Path) -> None:
+    """In parts, since ext4 has no file this large."""
+    for number, size in enumerate([7 * 10**12] * 8 + [4 * 10**12]):
+        sparse_file(folder / f"all.npy.a{'abcdefghi'[number]}", size)
 
 
 def nanosets(folder: Path) -> None:
@@ -60,6 +89,7 @@ def random_tokens(folder: Path) -> None:
     tokens = np.random.default_rng(0).integers(1, 50_000, 1_000_000_000, np.uint16)
     tokens[np.cumsum(sizes) - 1] = 0
     tokens.tofile(folder / "corpus.bin")
+    (folder / "flat.npy").hardlink_to(folder / "corpus.bin")
 
 
 def real_text(folder: Path) -> None:

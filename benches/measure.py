@@ -44,6 +44,8 @@ class Side:
     run: Callable[[Bench], str | None]
     environment: dict[str, str] = field(default_factory=dict)
     is_peer: bool = False
+    # It does only what no implementation could avoid.
+    is_limit: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,16 @@ class Job:
     # tokenreel comes first.
     sides: list[Side]
     expected: str | None = None
+    target: float | None = None
+
+
+def ours(run: Callable[[Bench], str | None], *, variants: bool = False) -> list[Side]:
+    """tokenreel, and with `variants` also on one thread and without vector code."""
+    others = {"one thread": {"TOKENREEL_THREADS": "1"}, "plain code": {"TOKENREEL_SIMD": "off"}} if variants else {}
+    return [
+        Side("tokenreel", run),
+        *(Side(f"tokenreel, {name}", run, environment) for name, environment in others.items()),
+    ]
 
 
 def digest(chunks: Iterable[Any]) -> str:
@@ -86,12 +98,19 @@ def run_job(job: Job, scratch: Path, repeat: int, only_tokenreel: bool) -> dict[
         {
             "name": side.name,
             "is_peer": side.is_peer,
+            "is_limit": side.is_limit,
             **{key: float(np.median([run[key] for run in runs])) for key in runs[0]},
             "all_seconds": [run["seconds"] for run in runs],
         }
         for side, runs in zip(sides, zip(*rounds, strict=True), strict=True)
     ]
-    return {"job": job.name, "title": job.title, "equal": len(digests - {None}) == 1, "sides": summaries}
+    return {
+        "job": job.name,
+        "title": job.title,
+        "target": job.target,
+        "equal": len(digests - {None}) == 1,
+        "sides": summaries,
+    }
 
 
 def _run_side(side: Side, inputs: Path, output: Path) -> dict[str, Any]:
@@ -99,28 +118,30 @@ def _run_side(side: Side, inputs: Path, output: Path) -> dict[str, Any]:
     # What earlier work left to be written must not be charged to this side.
     os.sync()
     context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_child, args=(side, Bench(inputs, output, theirs)))
+    pipe, far_end = context.Pipe()
+    process = context.Process(target=_child, args=(side, Bench(inputs, output, far_end)))
     process.start()
-    theirs.close()
+    far_end.close()
     try:
-        ours.recv()
+        pipe.recv()
         at_start = anonymous = _memory(process.pid, "RssAnon")
-        ours.send("go")
-        while not ours.poll(_SAMPLING_SECONDS):
+        read_before = _bytes_read(process.pid)
+        pipe.send("go")
+        while not pipe.poll(_SAMPLING_SECONDS):
             anonymous = max(anonymous, _memory(process.pid, "RssAnon"))
         run = {
-            "seconds": ours.recv(),
+            "seconds": pipe.recv(),
             "anonymous": max(anonymous, _memory(process.pid, "RssAnon")),
             "anonymous_at_start": at_start,
+            "read": _bytes_read(process.pid) - read_before,
             "resident": _memory(process.pid, "VmHWM"),
         }
-        ours.send("go")
-        return run | {"digest": ours.recv()}
+        pipe.send("go")
+        return run | {"digest": pipe.recv()}
     except EOFError:
         raise SystemExit(f"{side.name} failed") from None
     finally:
-        ours.close()
+        pipe.close()
         process.join()
         shutil.rmtree(output)
 
@@ -133,3 +154,9 @@ def _child(side: Side, bench: Bench) -> None:
 def _memory(process: int | None, name: str) -> int:
     found = re.search(rf"{name}:\s+(\d+) kB", Path(f"/proc/{process}/status").read_text())
     return int(found[1]) * 1024 if found else 0
+
+
+def _bytes_read(process: int | None) -> int:
+    """From the disk, not from the page cache."""
+    found = re.search(r"read_bytes: (\d+)", Path(f"/proc/{process}/io").read_text())
+    return int(found[1]) if found else 0

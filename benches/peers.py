@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+TOKENIZER = {"class": "benchmark"}
+
 
 class _Tokenizer:
     """As much of one as a GPTDataset looks at."""
 
     vocab_size, eod = 50_257, 0
-    unique_identifiers = "benchmark"
+    unique_identifiers = TOKENIZER
 
 
 def megatron_builder(
@@ -78,3 +80,14 @@ def nanoset_builder() -> Callable[[list[int], list[float], int, int], tuple[np.n
 
     build([2], [1.0], 1, 0)
     return build
+
+
+def olmo_core_loader(paths: list[Path], seq_len: int, batch_size: int, seed: int, work_dir: Path) -> Callable[[], None]:
+    """Imports ai2-olmo-core, and gives a function that builds and saves its first epoch's order."""
+    from olmo_core.data import NumpyDataLoaderConfig, NumpyFSLDatasetConfig, TokenizerConfig
+
+    dataset = NumpyFSLDatasetConfig(
+        paths=list(map(str, paths)), tokenizer=TokenizerConfig.dolma2(), sequence_length=seq_len
+    )
+    loader = NumpyDataLoaderConfig(global_batch_size=batch_size * seq_len, seed=seed, work_dir=str(work_dir))
+    return lambda: loader.build(dataset.build()).reshuffle(1)

@@ -19,7 +19,7 @@ def describe_machine() -> str:
 
 def print_header() -> None:
     print(describe_machine())
-    print(f"\n{'':46}{'seconds':>9}{'(range)':>18}{'ratio':>8}{'anon MB':>9}{'at start':>9}{'resident':>9}")
+    print(f"\n{'':46}{'seconds':>9}{'(range)':>18}{'ratio':>8}{'anon MB':>9}{'at start':>9}{'resident':>9}{'read':>9}")
 
 
 def print_result(result: dict[str, Any]) -> None:
@@ -27,5 +27,32 @@ def print_result(result: dict[str, Any]) -> None:
     for side in result["sides"]:
         ratio = side["seconds"] / result["sides"][0]["seconds"]
         spread = f"({min(side['all_seconds']):.3f}-{max(side['all_seconds']):.3f})"
-        memory = "".join(f"{side[key] / 1e6:9.0f}" for key in ("anonymous", "anonymous_at_start", "resident"))
+        memory = "".join(f"{side[key] / 1e6:9.0f}" for key in ("anonymous", "anonymous_at_start", "resident", "read"))
         print(f"  {side['name']:44}{side['seconds']:9.3f}{spread:>18}{ratio:7.2f}x{memory}", flush=True)
+
+
+def draw_chart(results: list[dict[str, Any]], path: Path) -> None:
+    """Each job's ratio to its peer, its target, and the ratio at this machine's limit."""
+    from matplotlib.figure import Figure
+
+    def ratio(result: dict[str, Any], side: dict[str, Any]) -> float:
+        return next(each for each in result["sides"] if each["is_peer"])["seconds"] / side["seconds"]
+
+    drawn = [result for result in results if result["target"] and any(side["is_peer"] for side in result["sides"])]
+    figure = Figure(figsize=(9, 1.3 + 0.42 * len(drawn)), layout="constrained")
+    axes, rows = figure.subplots(), range(len(drawn))
+    reached = [ratio(result, result["sides"][0]) for result in drawn]
+    bars = axes.barh(rows, reached, height=0.6, color="#2b6cb0", label="tokenreel")
+    axes.bar_label(bars, [f"{value:.1f}x" for value in reached], label_type="center", color="white")
+    axes.plot(
+        [result["target"] for result in drawn], rows, "|", color="#dd6b20", markersize=18, mew=2.5, label="target"
+    )
+    limits = [(ratio(each, side), row) for row, each in enumerate(drawn) for side in each["sides"] if side["is_limit"]]
+    axes.plot(*zip(*limits, strict=True), "D", color="#4a5568", label="this machine's limit")
+    axes.set(xscale="log", xlabel="times as fast as the peer", xlim=(1, None))
+    axes.set_yticks(rows, [result["title"] for result in drawn])
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    figure.savefig(path, dpi=110)

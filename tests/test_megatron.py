@@ -17,6 +17,15 @@ def test_a_batch_schedule_changes_the_steps_and_not_the_order():
     assert np.array_equal(all_tokens(run), all_tokens(tr.megatron(**WEB))[:21])
 
 
+def test_with_a_schedule_the_dataset_is_sized_by_the_parallel_layout():
+    settings = {"seq_len": 64, "steps": 50, "batch_schedule": "0:4 320:8"}
+    with refused("micro_batch_size and data_parallel"):
+        tr.megatron(WEB["data"], **settings)
+    with warned("runs out of samples"):
+        run = tr.megatron(WEB["data"], **settings, micro_batch_size=1, data_parallel=2)
+    assert np.array_equal(run.tokens(range(200)), all_tokens(tr.megatron(**WEB)))
+
+
 def test_skipped_steps_are_read_but_not_trained():
     run = tr.megatron(**WEB, skip_steps=[3, "7:8", range(20, 22)])
     assert untrained_steps(run) == [3, 7, 8, 20, 21]

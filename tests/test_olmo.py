@@ -11,6 +11,7 @@ FLAT = {"data": DATA / "flat/a_uint16.npy", "seq_len": 100, "batch_size": 4, "se
 def test_the_first_end_counts():
     lengths = [{"epochs": 2}, {"tokens": 801}, {"epochs": 2, "steps": 20}, {"tokens": 1e6, "epochs": 1}]
     assert [tr.olmo(**FLAT, **length).num_steps for length in lengths] == [24, 3, 20, 12]
+    assert [tr.olmo(**FLAT, loader="olmo1", steps=8, stop_at=stop).num_steps for stop in (5, 10, 30)] == [5, 10, 12]
 
 
 def test_a_larger_batch_waits_for_a_whole_number_of_them():

@@ -69,6 +69,7 @@ def test_olmo_core_keeps_its_seed_and_rounds_its_place_down():
 
 def test_olmo1_fast_forwards_once():
     settings = OLMO | {"loader": "olmo1"}
+    assert len(tokens_of("olmo", settings, steps=12, restarts=[{"step": 3, "fast_forward_batches": 2}])) == 40
     tokens = tokens_of("olmo", settings, restarts=[{"step": 3, "fast_forward_batches": 2}, {"step": 5}])
     plain = tokens_of("olmo", settings, steps=22)
     assert np.array_equal(tokens, [*plain[:8], *plain[16:]])

@@ -1,4 +1,4 @@
-"""Gathering and decoding samples, a step at a time, from a warm page cache."""
+"""Gathering and decoding samples a step at a time, and scanning for delimiters."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import tokenreel as tr
-from benches import inputs, peers
-from benches.measure import Bench, Job, Side, digest
+from benches import inputs, limits, peers
+from benches.measure import Bench, Job, Side, digest, ours
 
 SEQ_LEN, BATCH, SEED = 2048, 1024, 1234
 GATHERED_STEPS, DECODED_STEPS = 200, 20
@@ -46,6 +46,66 @@ def megatron_gather(bench: Bench) -> str:
     )
 
 
+def copy_pieces(bench: Bench) -> None:
+    """As many pieces as the samples have, of their mean length, into one reused array."""
+    pieces, copy = 5, limits.copier(bench.inputs / "corpus.bin")
+    output = np.empty((BATCH * pieces, SEQ_LEN // pieces), np.uint16)
+    starts = np.random.default_rng(0).integers(0, 10**9 - SEQ_LEN, (GATHERED_STEPS, len(output)))
+    _twice(bench, lambda some: copy(some, output) or [], list(starts))
+
+
+def our_cold_step(bench: Bench) -> str:
+    _run(bench, GATHERED_STEPS)._order.build()
+    run = _run(bench, GATHERED_STEPS)
+    limits.evict(*bench.inputs.iterdir(), *bench.output.rglob("*.npy"))
+    with bench.timed():
+        tokens = run.step(100).tokens
+    return digest([tokens])
+
+
+def megatron_cold_step(bench: Bench) -> str:
+    build = peers.megatron_builder(
+        ([str(bench.inputs / "corpus")], None), SEQ_LEN, GATHERED_STEPS * BATCH, SEED, bench.output
+    )
+    build()
+    dataset = build()
+    limits.evict(*bench.inputs.iterdir(), *bench.output.rglob("*.npy"))
+    with bench.timed():
+        tokens = np.stack([peers.megatron_tokens(dataset, sample) for sample in _batches(100)[-1]])
+    return digest([tokens])
+
+
+def read_pages_together(bench: Bench) -> None:
+    limits.evict(bench.inputs / "corpus.bin")
+    with (bench.inputs / "corpus.bin").open("rb") as file, bench.timed():
+        starts = np.random.default_rng(0).integers(0, 2 * 10**9 - 820, 5 * BATCH).tolist()
+        for start in starts:
+            os.posix_fadvise(file.fileno(), start, 820, os.POSIX_FADV_WILLNEED)
+        for start in starts:
+            os.pread(file.fileno(), 820, start)
+
+
+def our_scan(bench: Bench) -> str:
+    limits.on_all_cores(limits.read_through(bench.inputs / "flat.npy"))
+    with bench.timed():
+        # The map is closed within the time, as the plain read's is.
+        count = tr.open_corpus(bench.inputs / "flat.npy", eos=0).num_documents
+    return str(count)
+
+
+def plain_read(bench: Bench) -> None:
+    limits.on_all_cores(limits.read_through(bench.inputs / "flat.npy"))
+    with bench.timed():
+        limits.on_all_cores(limits.read_through(bench.inputs / "flat.npy"))
+
+
+def make_strings(bench: Bench) -> None:
+    """Python makes strings on one core, whoever has the bytes."""
+    run = _run(bench, DECODED_STEPS)
+    batches = [[text.encode() for text in run.texts(batch, inputs.GPT2)] for batch in _batches(DECODED_STEPS)]
+    _twice(bench, lambda batch: list(map(bytes.decode, batch)), batches)
+
+
 def our_decode(bench: Bench) -> str:
     return _twice(bench, partial(_run(bench, DECODED_STEPS).texts, tokenizer=inputs.GPT2), _batches(DECODED_STEPS))
 
@@ -58,7 +118,7 @@ def library_decode(bench: Bench) -> str:
     batches = [run.tokens(batch, np.int64).tolist() for batch in _batches(DECODED_STEPS)]
     if hasattr(tokenizer, "decode_batch"):
         return _twice(bench, partial(tokenizer.decode_batch, skip_special_tokens=False), batches)
-    decode, cores = partial(tokenizer.compile().decode, skip_special_tokens=False), len(os.sched_getaffinity(0))
+    decode, cores = partial(tokenizer.compile().decode, skip_special_tokens=False), limits.CORES
     with ThreadPoolExecutor(cores) as pool:
 
         def decode_batch(rows: list[list[int]]) -> list[str]:
@@ -72,18 +132,42 @@ def library_decode(bench: Bench) -> str:
 JOBS = [
     Job(
         "gather",
-        f"{GATHERED_STEPS * BATCH:,} shuffled samples of 2,049 tokens",
+        "Gathering 204,800 shuffled samples, warm",
         inputs.random_tokens,
         [
-            Side("tokenreel", partial(our_gather, None)),
+            *ours(partial(our_gather, None), variants=True),
             Side("tokenreel, widened to int64", partial(our_gather, "int64")),
             Side("megatron-core", megatron_gather, is_peer=True),
+            Side("limit: copy as many random pieces", copy_pieces, is_limit=True),
+        ],
+        target=25,
+    ),
+    Job(
+        "scan",
+        "Delimiter scan of 2 GB, warm",
+        inputs.random_tokens,
+        [*ours(our_scan, variants=True), Side("limit: plain threaded read of the map", plain_read, is_limit=True)],
+        expected="2000000",
+    ),
+    Job(
+        "cold-step",
+        "One step from a cold page cache",
+        inputs.random_tokens,
+        [
+            *ours(our_cold_step),
+            Side("megatron-core", megatron_cold_step, is_peer=True),
+            Side("limit: request as many pieces together", read_pages_together, is_limit=True),
         ],
     ),
     Job(
         "decode",
-        f"{DECODED_STEPS * BATCH:,} samples of 2,049 GPT-2 tokens",
+        "Decoding 20,480 samples, GPT-2",
         inputs.real_text,
-        [Side("tokenreel", our_decode), Side("tokenizers", library_decode, is_peer=True)],
+        [
+            *ours(our_decode, variants=True),
+            Side("tokenizers", library_decode, is_peer=True),
+            Side("limit: make the strings from bytes", make_strings, is_limit=True),
+        ],
+        target=50,
     ),
 ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenreel._arguments import PathLike, absolute_path, choice, optional_number, whole_number
 from tokenreel._corpus import is_one, listed
-from tokenreel._errors import InvalidInput, TokenreelError, TokenreelWarning, WrongType
+from tokenreel._errors import InvalidInput, TokenreelError, TokenreelWarning, WrongType, warn
 from tokenreel._leg import Checkpoint, Leg
 from tokenreel._paths import anchored, remapped
 from tokenreel._run import Run
@@ -17,8 +17,8 @@ from tokenreel._trainers.recipe import LEG_MAKERS, make_leg, without_iterators
 if TYPE_CHECKING:
     from tokenreel._configs import Config, Request
 
-# Ways to give the length of a run. One that is given later replaces them all.
-_LENGTHS = ("steps", "samples", "tokens", "epochs")
+# Ways to give the length of a run. Any but the last, given later, replaces them all.
+_LENGTHS = ("steps", "samples", "tokens", "epochs", "stop_at")
 
 
 def load_run(source: PathLike | Sequence[PathLike] | Mapping[str, Any], /, **overrides: Any) -> Run:
@@ -63,7 +63,9 @@ def _load(config: "Config", request: "Request") -> Run:
 
 
 def _changed(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = {key: value for key, value in settings.items() if key not in _LENGTHS or not changes.keys() & _LENGTHS}
+    merged = {
+        key: value for key, value in settings.items() if key not in _LENGTHS or not changes.keys() & _LENGTHS[:-1]
+    }
     merged |= changes
     if (data := changes.get("data")) is not None and not isinstance(data, Mapping):
         # To the trainer, one path, a list and a list for each subset are different settings.
@@ -98,6 +100,10 @@ def _build(settings: dict[str, Any]) -> Run:
         last = checkpoint.steps + legs[-1].clock.num_steps
         step = whole_number("the step of a restart", restart["step"], checkpoint.steps + 2, last + 1)
         legs[-1], checkpoint = _stopped(legs[-1], checkpoint, step - 1)
+        if "batch_size" in current.keys() - restart.keys() and restart.keys() & {"micro_batch_size", "data_parallel"}:
+            warn(
+                f"batch_size stays {current['batch_size']} at step {step}. If the new layout changed it, give it in the restart"
+            )
         current.pop("fast_forward_batches", None)
         current = _changed(current, {key: value for key, value in restart.items() if key != "step"})
         legs.append(make_leg(trainer, checkpoint, current))

@@ -11,7 +11,7 @@ from tokenreel._trainers.packing import SUBSETS
 
 _NOT_MODELLED = (
     *("mock_data", "fim_data", "sft", "perform_rl_step", "retro_project_dir", "hybrid_context_parallel", "yaml_cfg"),
-    *("phase_transition_iterations", "decrease_batch_size_if_needed", "other_model"),
+    *("phase_transition_iterations", "decrease_batch_size_if_needed", "override_ckpt_iteration", "other_model"),
     # From before Megatron-Core's datasets, and from forks of that time.
     *(
         "data_impl",
@@ -38,6 +38,7 @@ def convert(values: Mapping[Any, Any], request: Request) -> dict[str, Any]:
     if request.subset != "train":
         for key in _NOT_MODELLED_IN_EVALUATION:
             arguments.refuse(key)
+        arguments.refuse("eval_micro_batch_size", arguments.get("micro_batch_size"))
         arguments.refuse("eval_global_batch_size", arguments.get("global_batch_size"))
     if arguments.get("result_rejected_tracker_filename"):
         warn("Megatron may have skipped further steps, listed in its result_rejected_tracker_filename: give skip_steps")
@@ -135,6 +136,12 @@ def _data(arguments: Section, request: Request) -> dict[str, Any]:
     return {"data": paths, "weights": {subset: blend[1] for subset, blend in blends.items()}, "trainer_paths": paths}
 
 
+def _shards_weights(arguments: Section) -> bool:
+    shards = arguments.optional_number("tensor_parallel_num_weight_shards", 0)
+    tensor_parallel = arguments.optional_number("tensor_model_parallel_size", 1)
+    return bool(arguments.optional_number("gtp_weight_remat_size", 1) > 1 or shards > tensor_parallel)
+
+
 def _batch(arguments: Section, request: Request) -> dict[str, Any]:
     lacking = Unknown("without global_batch_size the batch depends on the number of GPUs: give num_gpus (--num-gpus)")
     gpus = request.take_number("num_gpus")
@@ -151,13 +158,13 @@ def _batch(arguments: Section, request: Request) -> dict[str, Any]:
         except InvalidInput as error:
             # Example scripts leave the number of nodes at 1.
             ranks = Unknown(str(error))
-    micro = request.overrides.get("micro_batch_size") or arguments.number("micro_batch_size")
-    if arguments.get("global_batch_size"):
-        batch = arguments.number("global_batch_size")
-    else:
-        batch = (
-            None
-            if arguments.get("step_batch_size_schedule")
-            else derived(lambda micro, ranks: micro * ranks, micro, ranks)
+    if "data_parallel" not in request.overrides and _shards_weights(arguments):
+        ranks = Unknown(
+            "ranks that shard weights read data too, but data_parallel_size leaves them out: give data_parallel"
         )
+    micro = request.overrides.get("micro_batch_size") or arguments.number("micro_batch_size")
+    batch = arguments.number("global_batch_size") if arguments.get("global_batch_size") else None
+    if batch is None and not (arguments.get("step_batch_size_schedule") and arguments.get("train_samples")):
+        # The recipe derives it, again after each restart.
+        batch = derived(lambda *_: None, micro, ranks)
     return {"batch_size": batch, "micro_batch_size": if_known(micro), "data_parallel": if_known(ranks)}

@@ -79,7 +79,7 @@ def _stage_sections(config: Section) -> list[tuple[int, Section]]:
 
 def _stage(step: int, data: Section) -> dict[str, Any]:
     dataset = data.section("dataset")
-    for key in dataset.values:
+    for key in ("hf_dataset_or_datasets", *dataset.values):
         if key not in _MODELLED | _HARMLESS:
             dataset.refuse(str(key))
     paths, weights = dataset.get("dataset_path") or dataset.need("dataset_folder"), dataset.get("dataset_weights")

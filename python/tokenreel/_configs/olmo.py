@@ -23,7 +23,8 @@ def convert(values: Mapping[Any, Any], request: Request) -> dict[str, Any]:
     data, model = config.section("data"), config.section("model")
     data.refuse("custom_dataset")
     config.refuse("epoch")
-    if config.get("fast_forward_batches") and "restarts" not in request.overrides:
+    restarts = [each for each in request.overrides.get("restarts") or [] if isinstance(each, Mapping)]
+    if config.get("fast_forward_batches") and not any("fast_forward_batches" in each for each in restarts):
         raise InvalidInput(
             "fast_forward_batches moves the order from the step at which this run resumed. Give it in restarts"
         )
@@ -50,15 +51,14 @@ def convert(values: Mapping[Any, Any], request: Request) -> dict[str, Any]:
 
 def _length(config: Section) -> dict[str, Any]:
     duration, stop = config.get("max_duration", 10_000), config.optional_number("stop_at")
+    if (after := config.optional_number("stop_after")) and not config.get("load_path"):
+        stop = min(after, stop or after)
     if isinstance(duration, Unknown):
         return {"steps": duration}
     found = re.fullmatch(r"(.*?)\s*(T|ep|)", str(duration).strip())
     if not found or isinstance(amount := as_number(found[1]), str):
         raise InvalidInput(f"max_duration is {duration!r}; expected steps, or a number and T or ep")
-    # The trainer goes on past a duration in steps or tokens, as far as stop_at.
-    if found[2] == "ep":
-        return {"epochs": amount, "steps": stop}
-    return {"steps": stop} if stop else {"tokens" if found[2] else "steps": amount}
+    return {{"": "steps", "T": "tokens", "ep": "epochs"}[found[2]]: amount, "stop_at": stop}
 
 
 def _joined(lists: list[Any]) -> Any:

@@ -28,18 +28,23 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
-        for key, value in node.value:
+        for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
                     self.oddities.append(f"{key.value} is given twice, in line {key.start_mark.line + 1}. Keep one")
                 seen.add(key.value)
-            if value.tag.endswith(":int") and _OCTAL_OR_BASE_60.fullmatch(value.value):
-                self.oddities.append(
-                    f"{key.value} is {value.value}, which YAML reads as {self.construct_yaml_int(value)}"
-                )
         return super().construct_mapping(node, deep)
 
+    def construct_noted_int(self, node: yaml.ScalarNode) -> int:
+        number: int = self.construct_yaml_int(node)
+        if _OCTAL_OR_BASE_60.fullmatch(node.value):
+            self.oddities.append(
+                f"YAML reads {node.value}, in line {node.start_mark.line + 1}, as {number}. Quote or respell it"
+            )
+        return number
 
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_noted_int)
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d[\d_]*\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
 )
@@ -55,9 +60,12 @@ def parse_value(text: str) -> Any:
     if _OCTAL_OR_BASE_60.fullmatch(text):
         return text if ":" in text else int(text)
     try:
-        return _load_yaml(text)[0]
+        value, oddities = _load_yaml(text)
     except (yaml.YAMLError, ValueError) as error:
         raise InvalidInput(f"{text!r} is not a YAML value: {' '.join(str(error).split())}") from error
+    for problem in oddities:
+        raise InvalidInput(problem)
+    return value
 
 
 def read_head(path: Path) -> bytes:

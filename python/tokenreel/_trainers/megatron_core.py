@@ -61,6 +61,13 @@ def megatron(
     """
     layout, subset = Layout.checked(micro_batch_size, data_parallel), packing.checked_subset(subset)
     seq_len = whole_number("seq_len", seq_len, 1, MOST_SEQ_LEN)
+    if batch_size is None and layout.micro_batch_size and layout.data_parallel:
+        batch_size = layout.micro_batch_size * layout.data_parallel
+    if batch_size is None and not (batch_schedule and samples and subset == "train"):
+        # Even with a schedule, this sizes the datasets and the evaluation batches.
+        raise WrongType(
+            "megatron needs batch_size, or else micro_batch_size and data_parallel, whose product it then is"
+        )
     timing = _Timing.checked(seq_len, batch_size, steps, samples, rampup, batch_schedule)
     if subset == "train":
         request = timing.samples
@@ -136,8 +143,6 @@ class _Timing:
     ) -> "_Timing":
         if (steps is None) == (samples is None):
             raise WrongType("megatron needs either steps or samples")
-        if batch_size is None and schedule is None:
-            raise WrongType("megatron needs batch_size")
         entries = [] if schedule is None else checked_schedule(schedule)
         size = entries[-1][1] if batch_size is None else whole_number("batch_size", batch_size, 1)
         growth = Growth.of_schedule(entries or [(0, size)], seq_len)

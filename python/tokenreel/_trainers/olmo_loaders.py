@@ -47,6 +47,7 @@ def olmo(
     instance_filter: bool | Mapping[str, int] = False,
     drop_last: bool = True,
     fast_forward_batches: int = 0,
+    stop_at: int | None = None,
     dtype: DTypeLike | None = None,
     eos: int | None = None,
     bos: int | None = None,
@@ -69,7 +70,11 @@ def olmo(
         "batch_schedule": batch_schedule,
         "skip_steps": skip_steps,
     }
-    olmo1_only = {"drop_last": not flag("drop_last", drop_last), "fast_forward_batches": fast_forward_batches}
+    olmo1_only = {
+        "drop_last": not flag("drop_last", drop_last),
+        "fast_forward_batches": fast_forward_batches,
+        "stop_at": stop_at,
+    }
     for name in (name for name, value in (olmo1_only if is_core else core_only).items() if value):
         raise InvalidInput(f"loader {loader} has no {name}")
     group, rest = divmod(
@@ -99,6 +104,11 @@ def olmo(
     ends = [
         optional_number(*pair, 1) or math.inf for pair in (("steps", steps), ("tokens", tokens), ("epochs", epochs))
     ]
+    if not is_core:
+        # It has as many epochs as its duration needs, wherever it stops or skips.
+        in_epoch = max(1, instances.count // size)
+        duration = min(ends[0], _steps_for(ends[1], size * seq_len), ends[2] * in_epoch)
+        ends = [optional_number("stop_at", stop_at, 1) or duration, math.inf, _steps_for(duration, in_epoch)]
     pieces = list(_Walk(instances.count, seq_len, schedule, is_by_tokens, *ends).pieces(checkpoint, start, size))
     layout = Layout.checked(micro_batch_size, data_parallel, is_interleaved=True)
     clock = Clock([Stretch(piece.steps, piece.batch_size, layout) for piece in pieces])

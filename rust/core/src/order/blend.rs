@@ -1,13 +1,10 @@
 //! Several orders, interleaved by weight.
-//!
-//! The index holds each position's dataset, and every dataset's count at regular marks. A
-//! position's sample number is the count at the mark before it, plus the matches since.
 
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::mixer::Mixer;
+use super::blend_index::Mix;
 use super::{Located, Order, Permuted, locate_among};
 use crate::dtype::Integer;
 use crate::error::check_index;
@@ -123,56 +120,6 @@ impl Order for Blend {
             self.index.get(watcher)?;
         }
         self.datasets.iter().try_for_each(|dataset| dataset.build(watcher))
-    }
-}
-
-struct Mix {
-    weights: Vec<f64>,
-    len: u64,
-}
-
-impl Mix {
-    /// Positions between marks: the marks then take no more room than the datasets.
-    fn spacing(&self) -> u64 {
-        (4 * self.weights.len() as u64).next_power_of_two().max(512)
-    }
-}
-
-impl Recipe<2> for Mix {
-    const FILES: [&'static str; 2] = ["datasets.npy", "marks.npy"];
-
-    fn key(&self) -> Key {
-        Key::new("blend").with("samples", self.len).with("weights", format!("{:?}", self.weights))
-    }
-
-    fn job(&self) -> String {
-        format!("Blending {} samples of {} datasets", self.len, self.weights.len())
-    }
-
-    fn needs(&self) -> Needs {
-        let marks = (self.len / self.spacing()).saturating_mul(8 * self.weights.len() as u64);
-        Needs {
-            memory: 0,
-            disk: if self.weights.len() == 1 { 0 } else { self.len.saturating_mul(2).saturating_add(marks) },
-        }
-    }
-
-    fn work(&self) -> u64 {
-        self.len
-    }
-
-    fn write(&self, [datasets, marks]: &[PathBuf; 2], task: &Task) -> Result<()> {
-        let (mut datasets, mut marks) = (ArrayWriter::create(datasets)?, ArrayWriter::create(marks)?);
-        let (mut mixer, mut picked) = (Mixer::new(&self.weights), vec![0u16; self.spacing() as usize]);
-        for start in (0..=self.len).step_by(picked.len()) {
-            mixer.counts().try_for_each(|count| marks.append(&[count]))?;
-            let picked = &mut picked[..self.spacing().min(self.len - start) as usize];
-            mixer.fill(picked);
-            datasets.append(picked)?;
-            task.advance(picked.len())?;
-        }
-        datasets.finish()?;
-        marks.finish_rows(self.weights.len() as u64)
     }
 }
 

@@ -1,36 +1,268 @@
 //! The trainers' rule for blending: position `i` goes to the dataset with the largest deficit
 //! `weight * max(i, 1) - count`, the first on ties. The arithmetic is theirs to the last bit.
+//!
+//! Two things spare looking at every dataset for every position. Datasets of equal weight take
+//! turns, so each such team competes as one. And a deficit only grows while it waits, so a team
+//! that is still below some bar at the end of a round cannot beat a winner that is above the bar.
 
-pub struct Mixer<'a> {
-    weights: &'a [f64],
+use crate::group;
+use crate::simd::Simd;
+
+const LANES: usize = 8;
+/// Up to this many teams, looking at all is quicker than keeping a shortlist.
+const FEW: usize = 48;
+
+/// The datasets of a blend, by weight.
+pub struct Teams {
+    weights: Vec<f64>,
+    members: Vec<Vec<u16>>,
+}
+
+impl Teams {
+    pub fn new(weights: &[f64]) -> Self {
+        let by_weight =
+            group::by_key(weights.iter().zip(0..=u16::MAX).map(|(weight, id)| (weight.to_bits() as usize, id)));
+        let (weights, members) = by_weight.into_iter().map(|(bits, ids)| (f64::from_bits(bits as u64), ids)).unzip();
+        Self { weights, members }
+    }
+}
+
+/// Teams side by side, padded to whole vectors with entries that never win.
+#[derive(Clone, Default)]
+struct Field {
+    weights: Vec<f64>,
+    /// The count and id of the member whose turn it is.
     counts: Vec<f64>,
+    ids: Vec<f64>,
+}
+
+impl Field {
+    fn push(&mut self, weight: f64, count: f64, id: f64) {
+        self.weights.push(weight);
+        self.counts.push(count);
+        self.ids.push(id);
+    }
+
+    fn pad(&mut self) {
+        while !self.weights.len().is_multiple_of(LANES) {
+            self.push(0.0, f64::INFINITY, 0.0);
+        }
+    }
+
+    /// The largest deficit, and the place of the entry with the lowest id that has it.
+    #[inline(always)]
+    fn best(&self, scale: f64) -> (f64, usize) {
+        let vectors = || self.weights.as_chunks::<LANES>().0.iter().zip(self.counts.as_chunks::<LANES>().0);
+        let larger = |one: f64, other: f64| if one > other { one } else { other };
+        let mut lanes = [f64::NEG_INFINITY; LANES];
+        for (weights, counts) in vectors() {
+            lanes = std::array::from_fn(|lane| larger(weights[lane] * scale - counts[lane], lanes[lane]));
+        }
+        let largest = lanes.into_iter().fold(f64::NEG_INFINITY, larger);
+        let mut best = (f64::INFINITY, 0);
+        for (vector, (weights, counts)) in vectors().enumerate() {
+            let has_it = |lane: usize| weights[lane] * scale - counts[lane] == largest;
+            let mut found = (0..LANES).fold(0u32, |found, lane| found | (u32::from(has_it(lane)) << lane));
+            while found != 0 {
+                let place = vector * LANES + found.trailing_zeros() as usize;
+                if self.ids[place] < best.0 {
+                    best = (self.ids[place], place);
+                }
+                found &= found - 1;
+            }
+        }
+        (largest, best.1)
+    }
+}
+
+#[derive(Clone)]
+pub struct Mixer<'a> {
+    teams: &'a Teams,
+    all: Field,
+    /// For each team, the place of the member whose turn it is.
+    turns: Vec<usize>,
     position: u64,
+    /// How far below the latest winner the bar is set.
+    slack: f64,
+    simd: Simd,
 }
 
 impl<'a> Mixer<'a> {
-    pub fn new(weights: &'a [f64]) -> Self {
-        Self { weights, counts: vec![0.0; weights.len()], position: 0 }
+    /// Exact for position 0. For others it is a guess that mostly falls into step with the true
+    /// blend after a while: see [`Self::agrees_with`].
+    pub fn near(teams: &'a Teams, position: u64, simd: Simd) -> Self {
+        let (mut all, mut taken) = (Field::default(), 0);
+        for (&weight, members) in teams.weights.iter().zip(&teams.members) {
+            let count = (weight * position as f64).floor();
+            all.push(weight, count, members[0].into());
+            taken += count as u64 * members.len() as u64;
+        }
+        all.pad();
+        let mut mixer = Self { teams, all, turns: vec![0; teams.members.len()], position, slack: 1.0, simd };
+        for _ in taken..position.min(taken + (1 << u16::BITS)) {
+            mixer.take(mixer.all.best(position as f64).1);
+        }
+        mixer
     }
 
-    /// How many positions each dataset has had.
-    pub fn counts(&self) -> impl Iterator<Item = u64> {
-        self.counts.iter().map(|&count| count as u64)
+    /// Whether the two will make the same choices from here on.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        (self.position, &self.turns, &self.all.counts) == (other.position, &other.turns, &other.all.counts)
+    }
+
+    /// Writes how many positions each dataset has had.
+    pub fn counts(&self, counts: &mut [u64]) {
+        for (team, members) in self.teams.members.iter().enumerate() {
+            for (place, &id) in members.iter().enumerate() {
+                counts[usize::from(id)] = self.all.counts[team] as u64 + u64::from(place < self.turns[team]);
+            }
+        }
     }
 
     /// Gives the next positions their datasets.
     pub fn fill(&mut self, datasets: &mut [u16]) {
-        for dataset in datasets {
-            let scale = self.position.max(1) as f64;
-            let (mut best, mut largest) = (0, f64::NEG_INFINITY);
-            for (candidate, (weight, count)) in self.weights.iter().zip(&self.counts).enumerate() {
-                let deficit = weight * scale - count;
-                if deficit > largest {
-                    (best, largest) = (candidate, deficit);
+        let (teams, are_single) = (self.turns.len(), self.teams.members.iter().all(|members| members.len() == 1));
+        self.simd.run(
+            #[inline(always)]
+            || match teams {
+                2 if are_single => self.fill_in_registers::<2>(datasets),
+                3 if are_single => self.fill_in_registers::<3>(datasets),
+                4 if are_single => self.fill_in_registers::<4>(datasets),
+                ..=FEW => datasets.iter_mut().for_each(
+                    #[inline(always)]
+                    |dataset| {
+                        *dataset = self.take(self.all.best(scale(self.position)).1);
+                        self.position += 1;
+                    },
+                ),
+                _ => self.fill_by_shortlist(datasets),
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn take(&mut self, team: usize) -> u16 {
+        let (members, turn) = (&self.teams.members[team], &mut self.turns[team]);
+        let id = members[*turn];
+        *turn += 1;
+        if *turn == members.len() {
+            *turn = 0;
+            self.all.counts[team] += 1.0;
+        }
+        self.all.ids[team] = members[*turn].into();
+        id
+    }
+
+    #[inline(always)]
+    fn fill_in_registers<const N: usize>(&mut self, datasets: &mut [u16]) {
+        let weights: [f64; N] = std::array::from_fn(|id| self.all.weights[id]);
+        let mut counts: [f64; N] = std::array::from_fn(|id| self.all.counts[id]);
+        for (dataset, position) in datasets.iter_mut().zip(self.position..) {
+            let deficits: [f64; N] = std::array::from_fn(|id| weights[id] * scale(position) - counts[id]);
+            for id in 0..N {
+                let beats = |other: usize| {
+                    if other < id { deficits[id] > deficits[other] } else { deficits[id] >= deficits[other] }
+                };
+                if (0..N).fold(true, |wins, other| wins & beats(other)) {
+                    counts[id] += 1.0;
+                    *dataset = id as u16;
                 }
             }
-            self.counts[best] += 1.0;
-            self.position += 1;
-            *dataset = best as u16;
+        }
+        self.all.counts[..N].copy_from_slice(&counts);
+        self.position += datasets.len() as u64;
+    }
+
+    #[inline(always)]
+    fn fill_by_shortlist(&mut self, mut datasets: &mut [u16]) {
+        let round = self.turns.len().isqrt() * 3 / 2;
+        let (mut shortlist, mut listed) = (Field::default(), vec![0; self.all.weights.len() + 1]);
+        let mut latest = self.all.best(scale(self.position)).0;
+        while !datasets.is_empty() {
+            let planned = round.min(datasets.len());
+            let (bar, last_scale) = (latest - self.slack, scale(self.position + planned as u64 - 1));
+            let mut count = 0;
+            for (team, (weight, taken)) in self.all.weights.iter().zip(&self.all.counts).enumerate() {
+                listed[count] = team;
+                count += usize::from(weight * last_scale - taken > bar);
+            }
+            [&mut shortlist.weights, &mut shortlist.counts, &mut shortlist.ids].into_iter().for_each(Vec::clear);
+            listed[..count]
+                .iter()
+                .for_each(|&team| shortlist.push(self.all.weights[team], self.all.counts[team], self.all.ids[team]));
+            shortlist.pad();
+
+            let mut done = 0;
+            while done < planned
+                && let (deficit, place) = shortlist.best(scale(self.position))
+                && deficit > bar
+            {
+                let team = listed[place];
+                datasets[done] = self.take(team);
+                (shortlist.counts[place], shortlist.ids[place]) = (self.all.counts[team], self.all.ids[team]);
+                (latest, done, self.position) = (deficit, done + 1, self.position + 1);
+            }
+            self.slack = if done == planned { (self.slack * 0.9).max(1e-6) } else { self.slack * 2.0 };
+            datasets = &mut datasets[done..];
+        }
+    }
+}
+
+#[inline(always)]
+fn scale(position: u64) -> f64 {
+    position.max(1) as i64 as f64
+}
+
+#[cfg(test)]
+pub mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    pub fn naive(weights: &[f64], len: usize) -> Vec<u16> {
+        let mut counts = vec![0.0; weights.len()];
+        let pick = |position: usize| {
+            let deficit = |id: usize| weights[id] * position.max(1) as f64 - counts[id];
+            let best =
+                (0..weights.len()).reduce(|best, id| if deficit(id) > deficit(best) { id } else { best }).unwrap();
+            counts[best] += 1.0;
+            best as u16
+        };
+        (0..len).map(pick).collect()
+    }
+
+    /// Spread, nearly equal, tied, zero and heavy-tailed.
+    pub fn weights(most: usize) -> impl Strategy<Value = Vec<f64>> {
+        let lists = move |each: BoxedStrategy<f64>| {
+            prop_oneof![prop::collection::vec(each.clone(), 0..4), prop::collection::vec(each, 0..most)]
+        };
+        let kinds = [
+            (0.0..1.0).boxed(),
+            (1.0..1.000_001).boxed(),
+            (0..90).prop_map(f64::from).boxed(),
+            (-14.0..0.0).prop_map(f64::exp).boxed(),
+        ];
+        prop::sample::select(kinds.to_vec()).prop_flat_map(lists).prop_map(|mut weights| {
+            weights.push(1.0);
+            let sum: f64 = weights.iter().sum();
+            weights.iter().map(|weight| weight / sum).collect()
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn mixing_equals_the_naive_rule(weights in weights(400), piece in 1..3000usize) {
+            let (teams, expected) = (Teams::new(&weights), naive(&weights, 6000));
+            for simd in [Simd::PLAIN, Simd::detect()] {
+                let (mut mixer, mut datasets, mut counts) = (Mixer::near(&teams, 0, simd), vec![0; 6000], vec![0; weights.len()]);
+                datasets.chunks_mut(piece).for_each(|some| mixer.fill(some));
+                prop_assert!(datasets == expected);
+                mixer.counts(&mut counts);
+                expected.iter().for_each(|&id| counts[usize::from(id)] -= 1);
+                prop_assert!(counts.iter().all(|&count| count == 0));
+            }
         }
     }
 }

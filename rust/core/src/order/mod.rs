@@ -5,6 +5,7 @@
 
 mod blend;
 mod blend_files;
+mod blend_index;
 mod chain;
 mod grouped;
 mod indices;
