@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -147,7 +148,8 @@ def _run_side(side: Side, inputs: Path, output: Path) -> dict[str, Any]:
 
 
 def _child(side: Side, bench: Bench) -> None:
-    os.environ.update({"TOKENREEL_CACHE": str(bench.output / "cache"), "PYTHONWARNINGS": "ignore"}, **side.environment)
+    os.environ.update({"TOKENREEL_CACHE": str(bench.output / "cache")}, **side.environment)
+    warnings.simplefilter("ignore")
     bench._parent.send(side.run(bench))
 
 

@@ -142,7 +142,7 @@ using world size: 4, data-parallel size: 2
 [rank0]:   train_iters ..................................... None
 [rank0]:   train_samples ................................... 300
 [rank0]: -------------------- end of arguments ---------------------
- iteration       10/      50 | consumed samples:           24 | lm loss: 1.0E+01 |
+ iteration       10/      50 | consumed samples:           26 | lm loss: 1.0E+01 |
 """
 
 
@@ -258,6 +258,21 @@ def test_megatron(save, tmp_path, name, text):
     assert {path.name for path in tmp_path.iterdir()} == {name, "out"}
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.sh", SCRIPT.replace("2>&1", '"$@"'), "passes .@"),
+        ("a.sh", SCRIPT.replace("--train-samples 300", "--train-samples 300 $MORE"), "passes .MORE"),
+        ("a.sh", SCRIPT.replace("OUT=$1", "source site.sh"), "reads site.sh"),
+        ("a.log", LOG.replace("  26 |", "  80 |"), "consumed 80 samples after step 10, and these settings 26"),
+        ("a.log", LOG.replace("/fsx/data", str(DATA)), "remap has no effect"),
+    ],
+)
+def test_what_may_have_changed_a_megatron_run_gets_a_warning(save, name, text, message):
+    with warned(message):
+        tr.load_run(save(name, text), remap=MOVED)
+
+
 def test_megatron_flags_one_to_a_line_and_its_versions(save):
     flags = "--seq-length 32\n--global-batch-size 4\n--train-iters 9\n--train-data-path 2 /fsx/data/web\n--iterations-to-skip 4\n"
     with warned("Give megatron_version"):
@@ -273,6 +288,7 @@ def test_megatron_flags_one_to_a_line_and_its_versions(save):
         ("--data-path $DATA", "--data-path $2", "data_path ($2)", {"data": DATA / "web"}),
         ("--log-interval 1", "--seed 1", "seed (1)", {"seed": 1}),
         ("NODES=${SLURM_NNODES:-1}", "NODES=$(wc -l < hosts)", "global_batch_size", {"batch_size": 8}),
+        ("OUT=$1", "((GPUS++))", "global_batch_size", {"batch_size": 8}),
         ("OUT=$1", "[ -z $BIG ] || ROOT=/big", "data_path", {"data": DATA / "web"}),
     ],
 )

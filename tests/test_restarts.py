@@ -87,3 +87,10 @@ def test_olmo1_fast_forwards_once():
 def test_bad_restarts(restarts, message):
     with refused(message):
         tokens_of("megatron", WEB, restarts=restarts)
+
+
+def test_nanoset_starts_a_middle_stage_again():
+    stages = [{"step": 5, "data": DATA / "ds16_b"}, {"step": 20, "data": DATA / "ds16_a"}]
+    with warned("starts that stage's samples again in step 8"):
+        tokens = tokens_of("nanotron", WEB, data=DATA / "ds16_a", stages=stages, restarts=[{"step": 8}])
+    assert np.array_equal(tokens[56:64], tokens[32:40])

@@ -48,7 +48,15 @@ def _load(config: "Config", request: "Request") -> Run:
 
     settings = without_iterators(config.settings)
     own_remap = settings.pop("remap", None)
-    settings = remapped(remapped(settings, request.remap, Path.cwd()), own_remap, request.folders[0])
+    unmoved = remapped(settings, {}, Path.cwd())
+    settings = remapped(remapped(unmoved, request.remap, Path.cwd()), own_remap, request.folders[0])
+    if (
+        (request.remap or own_remap)
+        and settings == unmoved
+        and not request.has_moved_paths
+        and "data" not in request.overrides
+    ):
+        warn("remap has no effect: no path begins with any of its prefixes")
     settings = anchored(settings, *request.folders[: 1 if config.is_run_file else None])
     settings = _changed(settings, anchored(request.overrides, Path.cwd()))
     stages = [stage for stage in settings.get("stages") or [] if isinstance(stage, Mapping)]
@@ -57,9 +65,21 @@ def _load(config: "Config", request: "Request") -> Run:
             each for each in (value.values() if isinstance(value, Mapping) else [value]) if isinstance(each, Unknown)
         ):
             raise WrongType(f"{unknown.reason}. {'Or give' if ': give ' in unknown.reason else 'Give'} {name}")
+    progress = [] if config.is_run_file else settings.pop("logged_progress", [])
     run = _build(settings)
+    _check_progress(run, progress)
     run._is_tokenizer_a_guess = not config.is_run_file and "tokenizer" not in request.overrides
     return run
+
+
+def _check_progress(run: Run, logged: list[tuple[int, int]]) -> None:
+    for step, samples in logged if run._settings.get("subset", "train") == "train" else []:
+        if 1 <= step <= run.num_steps and (expected := run._clock.samples_of(step).stop) != samples:
+            warn(
+                f"the log has consumed {samples} samples after step {step}, and these settings {expected}. "
+                "The run was probably resumed with another batch size: describe that in restarts"
+            )
+            return
 
 
 def _changed(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

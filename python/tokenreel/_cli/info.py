@@ -11,6 +11,7 @@ from tokenreel._cli.target import Target, takes_target
 from tokenreel._corpus import Corpus
 from tokenreel._errors import InvalidInput
 from tokenreel._run import Run
+from tokenreel._trainers.recipe import defaults_of
 
 _SHOWN_SETTINGS = ("loader", "subset", "seed", "split", "packing", "micro_batch_size", "data_parallel")
 
@@ -65,10 +66,11 @@ def _run_facts(run: Run, step: int | None) -> dict[str, Any]:
     epoch_samples = {
         corpus.name: count for leg in run._legs for corpus, count in zip(leg.corpora, leg.epoch_samples, strict=True)
     }
+    settings = defaults_of(run._trainer) | run._settings
     sizes = list(dict.fromkeys(stretch.batch_size for stretch in run._clock.stretches))
     return {
         "trainer": run._trainer,
-        **{name: run._settings[name] for name in _SHOWN_SETTINGS if run._settings.get(name) is not None},
+        **{name: settings[name] for name in _SHOWN_SETTINGS if settings.get(name) is not None},
         "seq_len": run._seq_len,
         "batch_size": sizes[0] if len(sizes) == 1 else f"{sizes[0]} to {run._clock.stretches[-1].batch_size}",
         "steps": run.num_steps,

@@ -26,6 +26,7 @@ class Request:
     remap: Any
     folders: list[Path]
     """Where a relative path may start: the trainer's working folder is not recorded."""
+    has_moved_paths: bool = False
 
     @property
     def subset(self) -> str:
@@ -38,6 +39,7 @@ class Request:
     def locate(self, path: str) -> Path:
         """A file that the config refers to."""
         moved = remapped({"data": path}, self.remap, Path.cwd())
+        self.has_moved_paths |= moved["data"] != path
         return Path(anchored(moved, *self.folders)["data"])
 
 

@@ -59,7 +59,10 @@ def convert(values: Mapping[Any, Any], request: Request) -> dict[str, Any]:
         "seed": arguments.number("seed", 1234),
         "surplus": as_number(arguments.get("mid_level_dataset_surplus")),
         "rampup": rampup and derived(lambda words: [as_number(word) for word in words], rampup),
-        "batch_schedule": arguments.get("step_batch_size_schedule"),
+        "batch_schedule": derived(
+            lambda words: words and " ".join(words), _words(arguments.get("step_batch_size_schedule"))
+        ),
+        "logged_progress": arguments.get("logged_progress"),
         "skip_steps": _skipped_steps(arguments, version or ((0, 16) if rampup else None), request),
         "eval_interval": arguments.optional_number("eval_interval"),
         "eval_iters": if_known(arguments.number("eval_iters", 100)),

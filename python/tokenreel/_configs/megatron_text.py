@@ -14,6 +14,9 @@ _DUMP_SIGN = re.compile(r"\bseq_length \.{3,} ")
 _FLAG = re.compile(r"--([a-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _SCRIPT_SIGN = re.compile(r"--(seq|data|micro)[-_](length|path|batch)")
 _OTHER_MODEL = re.compile(r"pretrain_(bert|t5|ict|retro|vision|vlm)\w*\.py")
+_PROGRESS = re.compile(r"iteration +(\d+)/ *\d+ \| consumed samples: +(\d+)")
+_WHOLE_EXPANSION = re.compile(r"\$\{?(\w+|[@*])(\[[@*]\])?\}?")
+_HOLDS_FLAGS = re.compile(r"[@*]|arg|opt|flag", re.IGNORECASE)
 _COMPARED = (
     "seed",
     "seq_length",
@@ -46,6 +49,8 @@ def _from_log(text: str) -> dict[str, Any]:
         warn(
             f"this log has several starts, and {', '.join(sorted(changed))} changed. The first counts; give the rest in restarts"
         )
+    if progress := _PROGRESS.findall(text):
+        arguments["logged_progress"] = [(int(step), int(samples)) for step, samples in (progress[0], progress[-1])]
     return arguments
 
 
@@ -60,6 +65,8 @@ def _printed_value(text: str) -> Any:
 
 def _from_script(text: str) -> dict[str, Any]:
     commands = shell.commands(text)
+    for command in (command for command in commands if command[0] in ("source", ".") and "activate" not in command[-1]):
+        warn(f"the script reads {shell.plain(command[-1])}, which is taken not to change its variables")
     # A plain list of flags, one to a line, is not continued as a command would be.
     is_list = all(command[0].startswith("--") for command in commands)
     launches = (
@@ -79,6 +86,15 @@ def _launches(command: list[str]) -> bool:
     return command[0] not in ("echo", "printf") and any(_SCRIPT_SIGN.search(word) for word in command)
 
 
+def _may_hold_flags(word: str, flag: str, earlier_values: list[str]) -> bool:
+    """Whether an unknown variable stands for further flags, rather than for a value of the last one."""
+    if not shell.is_unsure(word) or not _WHOLE_EXPANSION.fullmatch(shell.plain(word)):
+        return False
+    takes_more = flag.endswith("data_path") or flag in ("rampup_batch_size", "iterations_to_skip")
+    signs = bool(_HOLDS_FLAGS.search(word)), bool(earlier_values)
+    return all(signs) if takes_more else any(signs)
+
+
 def _flags(command: list[str]) -> dict[str, Any]:
     # As in `bash -c "$COMMAND"`.
     words = [piece for word in command for piece in (shell.words(word) if " --" in word else [word])]
@@ -86,6 +102,10 @@ def _flags(command: list[str]) -> dict[str, Any]:
     for word in words:
         if flag := _FLAG.fullmatch(shell.plain(word)):
             given.append((flag[1].replace("-", "_"), [] if flag[2] is None else [flag[2]], shell.is_unsure(word)))
+        elif _may_hold_flags(word, *given[-1][:2]):
+            warn(
+                f"the script passes {shell.plain(word)}, which is taken to hold no data settings; a log of the run would show"
+            )
         else:
             given[-1][1].append(word)
     arguments: dict[str, Any] = {}
@@ -95,7 +115,9 @@ def _flags(command: list[str]) -> dict[str, Any]:
             values = values[:1]
         if is_unsure or any(map(shell.is_unsure, values)):
             shown = " ".join(map(shell.plain, values))
-            arguments[name] = Unknown(f"({shown}) is only known when the script runs; a log of the run has it")
+            arguments[name] = Unknown(
+                f"({shown}) " * bool(shown) + "is only known when the script runs; a log of the run has it"
+            )
         else:
             arguments[name] = values[0] if len(values) == 1 else values or True
     if model := next((word for word in words if _OTHER_MODEL.search(word)), None):

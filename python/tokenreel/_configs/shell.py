@@ -24,6 +24,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 _HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*\n).*?^\s*\1\s*$", re.DOTALL | re.MULTILINE)
 _OPENERS, _CLOSERS = {"if", "case", "for", "while", "until", "{"}, {"fi", "esac", "done", "}"}
 _FILLERS = {"then", "else", "elif", "do", "export", "local", "declare", "readonly", "-a", "-x", "eval", "exec"}
+_SETTERS = {"let", "read", "unset"}
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -89,6 +90,9 @@ class _Script:
             while tokens and (assignment := _ASSIGNMENT.fullmatch(tokens[0])):
                 self._assign(*assignment.groups(), is_conditional=depth > 0 or is_guarded)
                 del tokens[0]
+            if tokens and (tokens[0] in _SETTERS or re.fullmatch(r"(\+\+|--)\w+|\w+(\+\+|--)", tokens[0])):
+                for name in self._variables.keys() & re.findall(r"\w+", " ".join(tokens)):
+                    self._variables[name] = _marked(self._variables[name])
             redirections = [at for at, token in enumerate(tokens) if re.match(r"\d?[<>]", token)]
             if command := [word for token in tokens[: min(redirections, default=None)] for word in self._split(token)]:
                 yield command

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -93,9 +93,20 @@ class DescribedFiles(IndexFiles):
                 return existing([Path(str(matches[0]).removesuffix("description.txt") + name) for name in self.names])
         if self._is_blend:
             return None
-        raise MissingFile(
-            f"{self.folder(folder)} has no single description.txt that fits {json.dumps(_essence(wanted, str))}"
-        )
+        raise MissingFile(f"{self.folder(folder)} has {_mismatch(wanted, found.values())}")
+
+
+def _mismatch(wanted: dict[str, Any], descriptions: Iterable[dict[str, Any]]) -> str:
+    ours = _essence(wanted, os.path.basename)
+    others = [_essence(each, os.path.basename) for each in descriptions if each.get("class") == wanted["class"]]
+    differences = [
+        [f"{key} {other[key]}, not {value}" for key, value in ours.items() if other[key] != value] for other in others
+    ]
+    if not differences:
+        return "no description.txt of a dataset"
+    if nearest := min(differences, key=len):
+        return f"no index files for {wanted['dataset_path']} with these settings. The nearest have {'; '.join(nearest)}"
+    return f"index files of several datasets named {ours['dataset_path']}. Give trainer_paths, the prefixes that the run had"
 
 
 def _essence(description: dict[str, Any], name_of: Callable[[str], str]) -> dict[str, Any]:

@@ -65,6 +65,10 @@ def nanotron(
         progress = made[-1].progress_after(stage_steps.start - 1) if made else checkpoint.cursor or _Progress()
         if settings["step"] == stage_steps.start:
             progress = _Progress(earlier=progress.earlier + progress.current)
+        elif is_nanoset and settings["step"] > 1 and any(stage["step"] > settings["step"] for stage in stages or []):
+            # It passes every stage but the first the count of the last one, which has not begun.
+            warn(f"resumed in a middle stage, Nanoset starts that stage's samples again in step {stage_steps.start}")
+            progress = _Progress()
         made.append(_Stage(setup, settings, stage_steps, progress, sum(len(stage.corpora) for stage in made)))
 
     def cursor_after(count: int) -> _Progress:

@@ -42,6 +42,10 @@ def _parameters(trainer: str) -> list[inspect.Parameter]:
     return list(inspect.signature(LEG_MAKERS[trainer]).parameters.values())[1:]
 
 
+def defaults_of(trainer: str) -> dict[str, Any]:
+    return {each.name: each.default for each in _parameters(trainer) if each.default is not each.empty}
+
+
 def make_leg(trainer: str, checkpoint: Checkpoint, settings: dict[str, Any]) -> Leg:
     parameters = {parameter.name: parameter for parameter in _parameters(trainer)}
     for name in sorted(settings.keys() - parameters.keys()):
