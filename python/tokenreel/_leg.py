@@ -11,6 +11,9 @@ from tokenreel._clock import Clock
 from tokenreel._corpus import Corpus
 from tokenreel._errors import MissingFile, WrongType
 
+_FEW_ORDERS = 8
+_SMALL_ORDER = 1 << 20
+
 
 class Checkpoint(NamedTuple):
     """Where the trainer resumes. The default is the start."""
@@ -47,6 +50,26 @@ class IndexFiles:
     def find(self, folder: Path | None) -> list[Path] | None:
         """The files that a real run left. None means that it need not have left any."""
         return existing([self.folder(folder) / name for name in self.names])
+
+
+def write_all(indices: Sequence[IndexFiles], folder: Path | None, overwrite: bool) -> list[Path]:
+    """Large orders take all cores, one after another. Small ones mostly wait for the file system, so they overlap."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    is_many = len(indices) > _FEW_ORDERS
+    pool = ThreadPoolExecutor()
+    try:
+        started = [
+            pool.submit(files.write, folder, overwrite) if is_many and files.order.count < _SMALL_ORDER else None
+            for files in indices
+        ]
+        large = [
+            None if future else files.write(folder, overwrite) for files, future in zip(indices, started, strict=True)
+        ]
+        written = [future.result() if future else paths or [] for future, paths in zip(started, large, strict=True)]
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return list(dict.fromkeys(path for paths in written for path in paths))
 
 
 def existing(paths: list[Path]) -> list[Path]:

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, overload
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from tokenreel import _core
 from tokenreel._arguments import Indices, PathLike, Tokens, absolute_path, flag, integer_dtype, positions
@@ -15,7 +15,7 @@ from tokenreel._clock import Clock
 from tokenreel._corpus import Corpus
 from tokenreel._dataset import Dataset
 from tokenreel._errors import InvalidInput, WrongType, file_errors
-from tokenreel._leg import Leg
+from tokenreel._leg import Leg, write_all
 from tokenreel._sample import Batch, Sample, from_either_end
 from tokenreel._tokenizer import Decoder, TokenizerLike, decoder_for
 
@@ -85,17 +85,15 @@ class Run:
     def tokens(self, indices: Indices, dtype: DTypeLike | None = None) -> Tokens:
         """A row for each of the samples at `indices`, in the corpus's dtype unless another is given."""
         chosen, numbers = self._dtype if dtype is None else integer_dtype(dtype), self._positions(indices)
-        self._check_room(len(numbers), chosen.itemsize)
-        return self._gather(self._reader.locate(numbers), len(numbers), chosen)
+        return self._gather(numbers, len(numbers), chosen)
 
     def texts(self, indices: Indices, tokenizer: TokenizerLike | None = None) -> list[str]:
         """The samples at `indices` decoded, special tokens included. The default is the run's tokenizer."""
         decoder, numbers = self._decoder(tokenizer), self._positions(indices)
         self._check_room(len(numbers), 4)
-        rows = self._reader.locate(numbers)
         if decoder.table is not None:
-            return decoder.table.decode_rows(rows)
-        return [decoder.decode(row) for row in self._gather(rows, len(numbers), None)]
+            return decoder.table.decode_rows(self._reader, numbers)
+        return [decoder.decode(row) for row in self._gather(numbers, len(numbers), None)]
 
     def select(self, policy: Callable[..., Indices], /, *args: Any, **kwargs: Any) -> list[Sample]:
         """The samples whose numbers `policy(*args, **kwargs)` returns. See `tokenreel.policies`."""
@@ -113,9 +111,9 @@ class Run:
         if not (indices := [files for leg in self._legs for files in leg.index_files if files.is_loaded]):
             raise InvalidInput(f"this {self._trainer} run has no index files that its trainer would load")
         with file_errors():
-            return list(dict.fromkeys(path for files in indices for path in files.write(chosen, overwrite)))
+            return write_all(indices, chosen, overwrite)
 
-    def _positions(self, indices: Indices) -> np.ndarray[Any, np.dtype[np.uint64]]:
+    def _positions(self, indices: Indices) -> NDArray[np.uint64]:
         return positions("sample", indices, len(self))
 
     def _samples(self, indices: Indices) -> list[Sample]:
@@ -137,11 +135,11 @@ class Run:
     def _check_room(self, count: int, token_bytes: int) -> None:
         _core.check_memory(f"Reading {count} samples at once", count * self._width * token_bytes)
 
-    def _gather(self, rows: _core.Rows, count: int, dtype: np.dtype[Any] | None) -> Tokens:
+    def _gather(self, samples: NDArray[np.uint64] | _core.Rows, count: int, dtype: np.dtype[Any] | None) -> Tokens:
         dtype = self._dtype if dtype is None else dtype
         self._check_room(count, dtype.itemsize)
         output: Tokens = np.empty((count, self._width), dtype)
-        rows.gather(dtype.name, output.reshape(-1).view(np.uint8))
+        self._reader.gather(samples, dtype.name, output.reshape(-1).view(np.uint8))
         return output
 
     def _decoder(self, tokenizer: TokenizerLike | None) -> Decoder:

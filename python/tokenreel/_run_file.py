@@ -50,13 +50,7 @@ def _load(config: "Config", request: "Request") -> Run:
     own_remap = settings.pop("remap", None)
     unmoved = remapped(settings, {}, Path.cwd())
     settings = remapped(remapped(unmoved, request.remap, Path.cwd()), own_remap, request.folders[0])
-    if (
-        (request.remap or own_remap)
-        and settings == unmoved
-        and not request.has_moved_paths
-        and "data" not in request.overrides
-    ):
-        warn("remap has no effect: no path begins with any of its prefixes")
+    is_remap_idle = (request.remap or own_remap) and settings == unmoved and not request.has_moved_paths
     settings = anchored(settings, *request.folders[: 1 if config.is_run_file else None])
     settings = _changed(settings, anchored(request.overrides, Path.cwd()))
     stages = [stage for stage in settings.get("stages") or [] if isinstance(stage, Mapping)]
@@ -65,6 +59,8 @@ def _load(config: "Config", request: "Request") -> Run:
             each for each in (value.values() if isinstance(value, Mapping) else [value]) if isinstance(each, Unknown)
         ):
             raise WrongType(f"{unknown.reason}. {'Or give' if ': give ' in unknown.reason else 'Give'} {name}")
+    if is_remap_idle and "data" not in request.overrides:
+        warn("remap has no effect: no path begins with any of its prefixes")
     progress = [] if config.is_run_file else settings.pop("logged_progress", [])
     run = _build(settings)
     _check_progress(run, progress)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -72,7 +73,7 @@ class DescribedFiles(IndexFiles):
         stem = f"{digest}-{description['class']}-{description.get('index_split') or description['split']}"
         paths = [folder / f"{stem}-{name}" for name in ("description.txt", *self.names)]
         self.order.write(paths[1:], overwrite)
-        staged = folder / f".{stem}-{os.getpid()}"
+        staged = folder / f".{stem}-{uuid.uuid4().hex}"
         staged.write_text(text)
         staged.replace(paths[0])
         return paths

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use tokenreel_core::{decode, json};
 
 use crate::call::{call, to_python};
-use crate::rows::Rows;
+use crate::rows::{Reader, Samples};
 
 #[pyclass(frozen, module = "tokenreel._core")]
 pub struct ByteTable(decode::ByteTable);
@@ -29,9 +29,10 @@ impl ByteTable {
         lossy_text(py, &call(py, |_| Ok(self.0.decode(dtype.parse()?, stored)))?)
     }
 
-    fn decode_rows(&self, py: Python<'_>, rows: &Rows) -> PyResult<Vec<Py<PyAny>>> {
+    fn decode_rows(&self, py: Python<'_>, reader: &Reader, samples: Samples<'_>) -> PyResult<Vec<Py<PyAny>>> {
+        let samples = samples.get()?;
         let texts = call(py, |watcher| {
-            self.0.decode_rows(&rows.0, watcher, |rows| {
+            self.0.decode_rows(&reader.0, samples, watcher, |rows| {
                 Python::attach(|py| rows.map(|row| lossy_text(py, row)).collect())
             })
         });

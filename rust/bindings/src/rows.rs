@@ -1,46 +1,66 @@
 //! Reading samples: an order joined with its sources.
 
-use std::sync::Arc;
-
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 use tokenreel_core::error::check_index;
-use tokenreel_core::{corpus, gather, order, repetition, resources};
+use tokenreel_core::{gather, order, repetition, resources};
 
 use crate::call::{call, to_python};
 use crate::corpus::Tokens;
 use crate::order::Order;
 
 #[pyclass(frozen, module = "tokenreel._core")]
-pub struct Reader {
-    order: Arc<dyn order::Order>,
-    sources: Arc<[Arc<corpus::Tokens>]>,
-    width: usize,
-    zeroed: Option<i64>,
+pub struct Reader(pub gather::Reader);
+
+/// Sample numbers, or samples that have been located.
+#[derive(FromPyObject)]
+pub enum Samples<'py> {
+    Numbers(PyReadonlyArray1<'py, u64>),
+    Located(PyRef<'py, Rows>),
+}
+
+impl Samples<'_> {
+    pub fn get(&self) -> PyResult<gather::Samples<'_>> {
+        Ok(match self {
+            Self::Numbers(numbers) => gather::Samples::Numbers(numbers.as_slice()?),
+            Self::Located(rows) => gather::Samples::Located(&rows.0),
+        })
+    }
 }
 
 #[pymethods]
 impl Reader {
     #[new]
     fn new(order: &Order, sources: Vec<PyRef<'_, Tokens>>, width: usize, zeroed: Option<i64>) -> Self {
-        Self { order: order.0.clone(), sources: sources.iter().map(|source| source.0.clone()).collect(), width, zeroed }
+        let sources = sources.iter().map(|source| source.0.clone()).collect();
+        Self(gather::Reader { order: order.0.clone(), sources, width, zeroed })
     }
 
     fn tally(&self, py: Python<'_>, stop: u64) -> PyResult<Vec<u64>> {
-        let mut counts = vec![0; self.sources.len()];
-        call(py, |watcher| self.order.tally(0..stop.min(self.order.count()), &mut counts, watcher))?;
+        let (order, mut counts) = (&self.0.order, vec![0; self.0.sources.len()]);
+        call(py, |watcher| order.tally(0..stop.min(order.count()), &mut counts, watcher))?;
         Ok(counts)
     }
 
     fn locate(&self, py: Python<'_>, samples: PyReadonlyArray1<'_, u64>) -> PyResult<Rows> {
         let samples = samples.as_slice()?;
-        let located = call(py, |watcher| order::locate(&*self.order, samples, watcher))?;
-        Ok(Rows(gather::Rows { located, sources: self.sources.clone(), width: self.width, zeroed: self.zeroed }))
+        call(py, |watcher| order::locate(&*self.0.order, samples, watcher)).map(Rows)
+    }
+
+    fn gather(
+        &self,
+        py: Python<'_>,
+        samples: Samples<'_>,
+        dtype: &str,
+        mut output: PyReadwriteArray1<'_, u8>,
+    ) -> PyResult<()> {
+        let (samples, output) = (samples.get()?, output.as_slice_mut()?);
+        call(py, |watcher| self.0.gather(samples, dtype.parse()?, output, watcher))
     }
 }
 
 #[pyclass(frozen, module = "tokenreel._core")]
-pub struct Rows(pub gather::Rows);
+pub struct Rows(order::Located);
 
 type Span = (u32, Option<u32>, u64, u64);
 
@@ -52,7 +72,7 @@ impl Rows {
     }
 
     fn span_table<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i64>>> {
-        let located = &self.0.located;
+        let located = &self.0;
         let spans = (0..located.samples()).flat_map(|row| located.sample(row).iter().map(move |span| (row, span)));
         let cells: Vec<i64> = spans
             .flat_map(|(row, span)| {
@@ -67,19 +87,14 @@ impl Rows {
     fn only(&self, row: usize) -> PyResult<Self> {
         let mut located = order::Located::default();
         located.push_sample(self.row(row)?.iter().cloned());
-        Ok(Self(gather::Rows { located, sources: self.0.sources.clone(), ..self.0 }))
-    }
-
-    fn gather(&self, py: Python<'_>, dtype: &str, mut output: PyReadwriteArray1<'_, u8>) -> PyResult<()> {
-        let output = output.as_slice_mut()?;
-        call(py, |watcher| self.0.gather(dtype.parse()?, output, watcher))
+        Ok(Self(located))
     }
 }
 
 impl Rows {
     fn row(&self, row: usize) -> PyResult<&[order::Span]> {
-        check_index("row", row as u64, self.0.located.samples() as u64).map_err(to_python)?;
-        Ok(self.0.located.sample(row))
+        check_index("row", row as u64, self.0.samples() as u64).map_err(to_python)?;
+        Ok(self.0.sample(row))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use crate::Result;
 use crate::dtype::{Dtype, Integer, with_integer};
-use crate::gather::Rows;
+use crate::gather::{Reader, Samples};
 use crate::task::Watcher;
 
 /// A token's bytes, with their number in the last place. Copying all of it and then stepping
@@ -50,16 +50,17 @@ impl ByteTable {
     /// are still in the processor's cache.
     pub fn decode_rows<R: Send + Sync>(
         &self,
-        rows: &Rows,
+        reader: &Reader,
+        samples: Samples,
         watcher: &dyn Watcher,
         finish: impl Fn(&mut dyn Iterator<Item = &[u8]>) -> Vec<R> + Sync,
     ) -> Result<Vec<R>> {
-        let results: Vec<OnceLock<Vec<R>>> = (0..rows.jobs()).map(|_| OnceLock::new()).collect();
-        rows.in_jobs("Decoding samples", watcher, |job, numbers, text: &mut Text| {
+        let results: Vec<OnceLock<Vec<R>>> = (0..reader.jobs(samples)).map(|_| OnceLock::new()).collect();
+        reader.in_jobs("Decoding samples", samples, watcher, &|job, rows, text: &mut Text| {
             text.len = 0;
             let mut bounds = vec![0];
-            for row in numbers {
-                let mut padding = rows.width;
+            for row in rows.numbers.clone() {
+                let mut padding = reader.width;
                 for (dtype, stored) in rows.pieces(row) {
                     with_integer!(dtype, T => self.append::<T>(&stored, text));
                     padding -= stored.len() / dtype.width();
@@ -91,18 +92,33 @@ impl ByteTable {
 /// Copies up to the first id that has no entry. Gives the ids done and the bytes written.
 #[inline(never)]
 fn copy_entries<T: Integer>(entries: &[Entry], stored: &[u8], room: &mut [u8]) -> (usize, usize) {
-    let ids = T::values(stored);
-    let (count, mut len) = (ids.len(), 0);
+    const BATCH: usize = size_of::<u64>();
+    let (count, mut done, mut len) = (stored.len() / size_of::<T>(), 0, 0);
     assert!(room.len() >= count * ENTRY);
-    for (done, id) in ids.enumerate() {
-        let Some(entry) = entries.get(id.widen() as usize).filter(|entry| usize::from(entry[ENTRY - 1]) < ENTRY) else {
-            return (done, len);
-        };
+    let entry = |id: T| entries.get(id.widen() as usize).unwrap_or(&[ELSEWHERE; ENTRY]);
+    let mut copy = |entry: &Entry, size: u8| {
         // SAFETY: each id so far has added less than ENTRY to `len`, and there is ENTRY for each.
         unsafe { room.as_mut_ptr().add(len).cast::<Entry>().write(*entry) };
-        len += usize::from(entry[ENTRY - 1]);
+        len += usize::from(size);
+    };
+    for batch in stored.chunks_exact(BATCH * size_of::<T>()) {
+        // With the sizes in a register, no copy waits for a load to learn where it goes.
+        let ids =
+            || (0..BATCH).map(|at| bytemuck::pod_read_unaligned::<T>(&batch[at * size_of::<T>()..][..size_of::<T>()]));
+        let sizes = ids().fold(0, |sizes, id| (sizes << 8) | u64::from(entry(id)[ENTRY - 1]));
+        if sizes & u64::from_ne_bytes([!(ENTRY as u8 - 1); BATCH]) != 0 {
+            break;
+        }
+        ids().zip((0..BATCH).rev()).for_each(|(id, byte)| copy(entry(id), (sizes >> (8 * byte)) as u8));
+        done += BATCH;
     }
-    (count, len)
+    for entry in
+        T::values(&stored[done * size_of::<T>()..]).map(entry).take_while(|entry| usize::from(entry[ENTRY - 1]) < ENTRY)
+    {
+        copy(entry, entry[ENTRY - 1]);
+        done += 1;
+    }
+    (done, len)
 }
 
 /// A buffer that keeps what lies past `len`, so that it is cleared only once.

@@ -1,39 +1,57 @@
-//! Copies located samples out of their sources.
+//! Copies samples out of their sources.
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use crate::corpus::Tokens;
 use crate::dtype::{Dtype, Integer, with_integer};
-use crate::order::Located;
-use crate::task::{self, Watcher};
+use crate::order::{Located, Order, locate};
+use crate::task::{self, Hurried, Watcher};
 use crate::{Error, Result, group};
 
-/// One thread takes about this many tokens at a time; a read of fewer is not worth the pool.
-const JOB_TOKENS: usize = 1 << 19;
+/// One thread takes about this many tokens at a time.
+const JOB_TOKENS: usize = 1 << 18;
 
-/// Samples that can be read as rows of `width` tokens.
-pub struct Rows {
-    pub located: Located,
-    pub sources: Arc<[Arc<Tokens>]>,
+/// An order, with the tokens that its spans refer to.
+pub struct Reader {
+    pub order: Arc<dyn Order>,
+    pub sources: Vec<Arc<Tokens>>,
+    /// Tokens in a sample.
     pub width: usize,
     /// A stored id that the trainer reads as 0.
     pub zeroed: Option<i64>,
 }
 
-impl Rows {
-    /// Fills `output` with all rows as `dtype`. Padding is 0.
-    pub fn gather(&self, dtype: Dtype, output: &mut [u8], watcher: &dyn Watcher) -> Result<()> {
+#[derive(Clone, Copy)]
+pub enum Samples<'a> {
+    Numbers(&'a [u64]),
+    Located(&'a Located),
+}
+
+impl Samples<'_> {
+    fn count(self) -> usize {
+        match self {
+            Self::Numbers(numbers) => numbers.len(),
+            Self::Located(located) => located.samples(),
+        }
+    }
+}
+
+impl Reader {
+    /// Fills `output` with a row of `dtype` for each sample. Padding is 0.
+    pub fn gather(&self, samples: Samples, dtype: Dtype, output: &mut [u8], watcher: &dyn Watcher) -> Result<()> {
         let row_bytes = self.width * dtype.width();
-        if output.len() != self.located.samples() * row_bytes {
+        if output.len() != samples.count() * row_bytes {
             return Err(Error::Invalid("the output does not have the size of the samples".into()));
         }
         let pieces: Vec<_> = output.chunks_mut(self.job_rows() * row_bytes).map(Mutex::new).collect();
-        self.in_jobs("Reading samples", watcher, |job, rows, (): &mut ()| {
+        self.in_jobs("Reading samples", samples, watcher, &|job, rows, (): &mut ()| {
             let mut piece = pieces[job].lock().map_err(|_| Error::Stopped)?;
-            let rows = rows.zip(piece.chunks_exact_mut(row_bytes));
-            with_integer!(dtype, T => rows.into_iter().try_for_each(|(row, bytes)| self.copy_row::<T>(row, bytes)))
+            let mut outputs = rows.numbers.clone().zip(piece.chunks_exact_mut(row_bytes));
+            with_integer!(dtype, T => outputs.try_for_each(|(row, bytes)| rows.copy_row::<T>(row, bytes)))
         })
     }
 
@@ -41,41 +59,69 @@ impl Rows {
         JOB_TOKENS.div_ceil(self.width)
     }
 
-    pub(crate) fn jobs(&self) -> usize {
-        self.located.samples().div_ceil(self.job_rows())
+    pub(crate) fn jobs(&self, samples: Samples) -> usize {
+        samples.count().div_ceil(self.job_rows())
     }
 
-    /// Calls `work(job, rows, scratch)` for all rows, on all threads, with their pages on the way.
+    /// Calls `work(job, rows, scratch)` for all samples, on all threads, with their pages on the
+    /// way. A job may be given twice.
     pub(crate) fn in_jobs<S: Default>(
         &self,
         name: &str,
+        samples: Samples,
         watcher: &dyn Watcher,
-        work: impl Fn(usize, Range<usize>, &mut S) -> Result<()> + Sync,
+        work: &(dyn Fn(usize, Rows, &mut S) -> Result<()> + Sync),
     ) -> Result<()> {
-        let run_job = |job: usize, scratch: &mut S| {
-            let rows = job * self.job_rows()..self.located.samples().min((job + 1) * self.job_rows());
-            let spans = self.located.of_rows(rows.clone()).iter();
+        let needs_watcher = AtomicBool::new(false);
+        let result = task::share(watcher, name, self.jobs(samples), |job, scratch| {
+            let numbers = job * self.job_rows()..samples.count().min((job + 1) * self.job_rows());
+            let own;
+            let rows = match samples {
+                Samples::Located(located) => Rows { reader: self, located, numbers },
+                Samples::Numbers(all) => {
+                    own = locate(&*self.order, &all[numbers], &Hurried)
+                        .inspect_err(|_| needs_watcher.store(true, Relaxed))?;
+                    Rows { reader: self, located: &own, numbers: 0..own.samples() }
+                }
+            };
+            let spans = rows.located.of_rows(rows.numbers.clone()).iter();
             for (source, ranges) in group::by_key(spans.map(|span| (span.source as usize, span.tokens.clone()))) {
                 self.sources[source].fetch(&ranges)?;
             }
             work(job, rows, scratch)
-        };
-        match self.jobs() {
-            0 => Ok(()),
-            1 => run_job(0, &mut S::default()),
-            jobs => task::run(watcher, name, jobs as u64, |task| {
-                task.for_each(jobs, |job, scratch| run_job(job, scratch).and_then(|()| task.advance(1)))
-            }),
+        });
+        match (samples, result) {
+            // Threads locate their own samples only while there is nothing to build or to say.
+            (Samples::Numbers(all), Err(_)) if needs_watcher.into_inner() => {
+                watcher.progress(name, 1.0)?;
+                self.in_jobs(name, Samples::Located(&locate(&*self.order, all, watcher)?), watcher, work)
+            }
+            (_, result) => result,
         }
     }
+}
 
-    /// The tokens of each span of a row that [`Self::in_jobs`] has handed out.
+/// The samples of one job.
+pub(crate) struct Rows<'a> {
+    reader: &'a Reader,
+    located: &'a Located,
+    pub numbers: Range<usize>,
+}
+
+impl Rows<'_> {
+    /// The tokens of each span of a row. The next row's are fetched from memory meanwhile.
     #[inline]
     pub(crate) fn pieces(&self, row: usize) -> impl Iterator<Item = (Dtype, Cow<'_, [u8]>)> {
+        if row + 1 < self.located.samples() {
+            self.located
+                .sample(row + 1)
+                .iter()
+                .for_each(|next| self.reader.sources[next.source as usize].prefetch(next.tokens.clone()));
+        }
         self.located.sample(row).iter().map(|span| {
-            let source = &self.sources[span.source as usize];
+            let source = &self.reader.sources[span.source as usize];
             let mut stored = source.bytes(span.tokens.clone());
-            if let Some(id) = self.zeroed {
+            if let Some(id) = self.reader.zeroed {
                 with_integer!(source.dtype(), T => zero::<T>(id, &mut stored));
             }
             (source.dtype(), stored)

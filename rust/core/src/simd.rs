@@ -19,7 +19,10 @@ impl Simd {
                 return Simd::PLAIN;
             }
             #[cfg(target_arch = "x86_64")]
-            if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
+            if is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi2")
+                && is_x86_feature_detected!("popcnt")
+            {
                 return Simd { avx2: true };
             }
             Simd::PLAIN
@@ -33,7 +36,7 @@ impl Simd {
     pub fn run<R>(self, kernel: impl FnOnce() -> R) -> R {
         if self.avx2 {
             #[cfg(target_arch = "x86_64")]
-            // SAFETY: `detect` saw both features.
+            // SAFETY: `detect` saw these features.
             return unsafe { avx2::run(kernel) };
         }
         kernel()
@@ -44,7 +47,7 @@ impl Simd {
     pub fn keep_at_most(self, words: &[u32], mask: u32, limit: u32, kept: &mut [u32]) -> usize {
         if self.avx2 {
             #[cfg(target_arch = "x86_64")]
-            // SAFETY: `detect` saw both features.
+            // SAFETY: `detect` saw these features.
             return unsafe { avx2::keep_at_most(words, mask, limit, kept) };
         }
         keep_at_most(words, mask, limit, kept)
@@ -58,6 +61,26 @@ fn keep_at_most(words: &[u32], mask: u32, limit: u32, kept: &mut [u32]) -> usize
         count += usize::from(word & mask <= limit);
     }
     count
+}
+
+/// Starts loading `items[at]` into the processor's cache. Any `at` is harmless.
+#[inline(always)]
+pub fn prefetch<T>(items: &[T], at: usize) {
+    let address = items.as_ptr().wrapping_add(at);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// As [`prefetch`], for all of `items`.
+#[inline(always)]
+pub fn prefetch_all<T>(items: &[T]) {
+    const CACHE_LINE: usize = 64;
+    (0..items.len()).step_by(CACHE_LINE / size_of::<T>()).for_each(|at| prefetch(items, at));
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -80,12 +103,12 @@ mod avx2 {
         table
     };
 
-    #[target_feature(enable = "avx2,popcnt")]
+    #[target_feature(enable = "avx2,bmi2,popcnt")]
     pub fn run<R>(kernel: impl FnOnce() -> R) -> R {
         kernel()
     }
 
-    #[target_feature(enable = "avx2,popcnt")]
+    #[target_feature(enable = "avx2,bmi2,popcnt")]
     pub fn keep_at_most(words: &[u32], mask: u32, limit: u32, kept: &mut [u32]) -> usize {
         let (masks, limits) = (_mm256_set1_epi32(mask as i32), _mm256_set1_epi32(limit as i32));
         let (groups, rest) = words.as_chunks::<8>();

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -20,6 +20,28 @@ pub trait Watcher {
     /// `share` runs from 0 to 1, and is 1 only once the job has ended.
     fn progress(&self, job: &str, share: f64) -> Result<()>;
     fn warn(&self, message: &str) -> Result<()>;
+
+    /// Asked before an index is built or traced.
+    fn allow_building(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// For the pool's threads, which can tell nobody anything. Work that needs to is stopped.
+pub struct Hurried;
+
+impl Watcher for Hurried {
+    fn progress(&self, _: &str, _: f64) -> Result<()> {
+        Ok(())
+    }
+
+    fn warn(&self, _: &str) -> Result<()> {
+        Err(Error::Stopped)
+    }
+
+    fn allow_building(&self) -> Result<()> {
+        Err(Error::Stopped)
+    }
 }
 
 /// The working side of a job started by [`run`].
@@ -55,6 +77,43 @@ pub fn run<T: Send>(
     })?;
     watcher.progress(job, 1.0)?;
     Ok(result)
+}
+
+/// Calls `work` with 0 to `count - 1` on the pool and on this thread, which spares short jobs the
+/// time that threads take to wake. `work` must not use parallel iterators.
+pub fn share<S: Default>(
+    watcher: &dyn Watcher,
+    job: &str,
+    count: usize,
+    work: impl Fn(usize, &mut S) -> Result<()> + Sync,
+) -> Result<()> {
+    if count <= 1 {
+        return (0..count).try_for_each(|number| work(number, &mut S::default()));
+    }
+    let (next, failure, pool) = (AtomicUsize::new(0), OnceLock::new(), pool()?);
+    let take_jobs = |report: &mut dyn FnMut(usize) -> Result<()>| {
+        let mut scratch = S::default();
+        while let number = next.fetch_add(1, Relaxed)
+            && number < count
+            && failure.get().is_none()
+        {
+            if let Err(error) = report(number).and_then(|()| work(number, &mut scratch)) {
+                let _ = failure.set(error);
+            }
+        }
+    };
+    pool.in_place_scope(|scope| {
+        (1..pool.current_num_threads().min(count)).for_each(|_| scope.spawn(|_| take_jobs(&mut |_| Ok(()))));
+        let mut due = Instant::now() + POLL;
+        take_jobs(&mut |number| {
+            if Instant::now() < due {
+                return Ok(());
+            }
+            due = Instant::now() + POLL;
+            watcher.progress(job, number as f64 / count as f64)
+        });
+    });
+    failure.into_inner().map_or_else(|| watcher.progress(job, 1.0), Err)
 }
 
 impl Task {

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::dtype::{Integer, with_integer};
 use crate::files::{ArrayWriter, Key, Recipe};
 use crate::resources::Needs;
-use crate::simd::Simd;
+use crate::simd::{Simd, prefetch};
 use crate::task::{InOrder, Task};
 
 const CHUNK_TOKENS: u64 = 1 << 21;
@@ -60,6 +60,7 @@ impl Recipe<1> for Delimiters {
             let start = chunk as u64 * CHUNK_TOKENS;
             ends.clear();
             with_integer!(self.tokens.dtype(), T => self.scan::<T>(start..total.min(start + CHUNK_TOKENS), ends));
+            ends.dedup();
             output.at(chunk, task, |output| output.append(ends))?;
             task.advance(CHUNK_TOKENS as usize)
         })?;
@@ -82,6 +83,8 @@ impl Delimiters {
 /// Calls `found` with the position and value of each token in `bytes` that is one of `ids`.
 fn find<T: Integer>(bytes: &[u8], ids: [T; 2], simd: Simd, mut found: impl FnMut(usize, T)) {
     const GROUP: usize = u32::BITS as usize;
+    /// Each hit is a mispredicted branch, which would otherwise stall the stream from memory.
+    const AHEAD_BYTES: usize = 2048;
     let is_wanted = |token: T| (token == ids[0]) | (token == ids[1]);
     let groups = bytes.chunks_exact(GROUP * size_of::<T>());
     let rest = T::values(groups.remainder()).zip(groups.len() * GROUP..);
@@ -89,6 +92,7 @@ fn find<T: Integer>(bytes: &[u8], ids: [T; 2], simd: Simd, mut found: impl FnMut
         #[inline(always)]
         || {
             for (number, group) in groups.enumerate() {
+                prefetch(group, AHEAD_BYTES);
                 let tokens: [T; GROUP] = bytemuck::pod_read_unaligned(group);
                 if tokens.iter().fold(false, |any, &token| any | is_wanted(token)) {
                     let mut hits = (0..GROUP).fold(0, |hits, at| hits | (u32::from(is_wanted(tokens[at])) << at));
@@ -116,27 +120,29 @@ struct Ends<'a> {
 }
 
 impl Ends<'_> {
-    fn push(&mut self, end: u64) -> Result<()> {
-        if end > std::mem::replace(&mut self.last, end) { self.writer.append(&[end]) } else { Ok(()) }
+    /// `ends` rise.
+    fn push(&mut self, ends: &[u64]) -> Result<()> {
+        let new = ends.strip_prefix(&[self.last]).unwrap_or(ends);
+        self.last = new.last().copied().unwrap_or(self.last);
+        self.writer.append(new)
     }
 
-    fn append(&mut self, ends: &[u64]) -> Result<()> {
+    fn append(&mut self, mut ends: &[u64]) -> Result<()> {
         self.any_found |= !ends.is_empty();
-        for &end in ends {
-            while let [file_end, rest @ ..] = self.file_ends
-                && *file_end <= end
-            {
-                self.file_ends = rest;
-                self.push(*file_end)?;
-            }
-            self.push(end)?;
+        while let [file_end, later_files @ ..] = self.file_ends
+            && ends.last() >= Some(file_end)
+        {
+            let (before, after) = ends.split_at(ends.partition_point(|end| end < file_end));
+            self.push(before)?;
+            self.push(&[*file_end])?;
+            (self.file_ends, ends) = (later_files, after);
         }
-        Ok(())
+        self.push(ends)
     }
 
     fn finish(mut self) -> Result<()> {
         if self.any_found {
-            self.file_ends.iter().try_for_each(|&end| self.push(end))?;
+            self.file_ends.iter().try_for_each(|&end| self.push(&[end]))?;
         }
         self.writer.finish()
     }

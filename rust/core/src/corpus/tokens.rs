@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use crate::dtype::Dtype;
 use crate::files::Map;
+use crate::simd::prefetch_all;
 use crate::{Error, Result, group};
 
 /// The bytes of one file that hold tokens. A token may begin in one part and end in the next.
@@ -86,6 +87,15 @@ impl Tokens {
         let mut whole = Cow::Borrowed(pieces.next().unwrap_or_default());
         pieces.for_each(|piece| whole.to_mut().extend_from_slice(piece));
         whole
+    }
+
+    /// Starts loading the beginning of `tokens` into the processor's cache, which then sees the rest coming.
+    #[inline]
+    pub fn prefetch(&self, tokens: Range<u64>) {
+        const MOST_BYTES: usize = 1024;
+        if let Some((part, bytes)) = self.pieces(tokens).next() {
+            prefetch_all(&self.parts[part].0[bytes.start..bytes.end.min(bytes.start + MOST_BYTES)]);
+        }
     }
 
     /// As [`Self::bytes`], for a range that nobody has checked.

@@ -5,6 +5,7 @@
 
 use std::fmt::{Display, Write};
 use std::fs::{self, File, TryLockError};
+use std::hash::{BuildHasher, RandomState};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -58,11 +59,15 @@ pub trait Recipe<const N: usize>: Sync {
     fn write(&self, paths: &[PathBuf; N], task: &Task) -> Result<()>;
 }
 
-fn write_in<const N: usize, R: Recipe<N>>(recipe: &R, folder: &Path, watcher: &dyn Watcher) -> Result<[PathBuf; N]> {
-    let (job, paths) = (recipe.job(), R::FILES.map(|name| folder.join(name)));
-    recipe.needs().check(&job, folder.parent().unwrap_or(folder))?;
-    task::run(watcher, &job, recipe.work(), |task| recipe.write(&paths, task))?;
-    Ok(paths)
+fn write_at<const N: usize>(
+    recipe: &impl Recipe<N>,
+    paths: &[PathBuf; N],
+    folder: &Path,
+    watcher: &dyn Watcher,
+) -> Result<()> {
+    let job = recipe.job();
+    recipe.needs().check(&job, folder)?;
+    task::run(watcher, &job, recipe.work(), |task| recipe.write(paths, task))
 }
 
 /// Builds the arrays at `paths`, which share a folder, outside the cache. Each appears whole. A
@@ -75,14 +80,18 @@ pub fn publish<const N: usize>(
 ) -> Result<()> {
     let folder = paths.first().and_then(|path| path.parent()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder).at(folder)?;
-    let staging = tempfile::Builder::new().prefix(".tokenreel-").tempdir_in(folder).at(folder)?;
-    let staged = write_in(recipe, staging.path(), watcher)?;
-    for (new, old) in staged.iter().zip(paths) {
-        if !overwrite && old.exists() && *Map::open(old)? != *Map::open(new)? {
-            return Err(Error::damaged(old, "exists with other contents. Move it away, or ask to overwrite it"));
+    // Processes on other machines may be writing the same files.
+    let writer = RandomState::new().hash_one(std::process::id());
+    let staged = std::array::from_fn(|number| folder.join(format!(".tokenreel-{writer:016x}-{number}")));
+    let published = write_at(recipe, &staged, folder, watcher).and_then(|()| {
+        for (new, old) in staged.iter().zip(paths) {
+            if !overwrite && old.exists() && *Map::open(old)? != *Map::open(new)? {
+                return Err(Error::damaged(old, "exists with other contents. Move it away, or ask to overwrite it"));
+            }
         }
-    }
-    staged.iter().zip(paths).try_for_each(|(from, to)| fs::rename(from, to).at(to))
+        staged.iter().zip(paths).try_for_each(|(from, to)| fs::rename(from, to).at(to))
+    });
+    published.inspect_err(|_| staged.iter().for_each(|path| drop(fs::remove_file(path))))
 }
 
 #[derive(Clone)]
@@ -130,6 +139,7 @@ impl<R: Recipe<N>, const N: usize> Cached<R, N> {
         if let Some(arrays) = self.ready() {
             return Ok(arrays);
         }
+        watcher.allow_building()?;
         let key = self.recipe.key();
         let folder = self.folder(&key);
         fs::create_dir_all(&self.cache.folder).at(&self.cache.folder)?;
@@ -142,10 +152,11 @@ impl<R: Recipe<N>, const N: usize> Cached<R, N> {
         remove_folder(&folder)?;
         remove_folder(&staging)?;
         fs::create_dir(&staging).at(&staging)?;
-        let built = write_in(&self.recipe, &staging, watcher).and_then(|_| {
-            fs::write(staging.join(MANIFEST), Self::manifest(&key, &staging)?).at(&staging)?;
-            fs::rename(&staging, &folder).at(&folder)
-        });
+        let built = write_at(&self.recipe, &R::FILES.map(|name| staging.join(name)), &self.cache.folder, watcher)
+            .and_then(|()| {
+                fs::write(staging.join(MANIFEST), Self::manifest(&key, &staging)?).at(&staging)?;
+                fs::rename(&staging, &folder).at(&folder)
+            });
         if built.is_err() {
             let _ = remove_folder(&staging);
         }

@@ -12,6 +12,7 @@ use bytemuck::Pod;
 use memmap2::{Advice, Mmap, MmapMut};
 
 use crate::error::AtPath;
+use crate::simd::prefetch;
 use crate::{Error, Result};
 
 /// A file mapped read-only. It holds no descriptor, so `ulimit -n` does not bound a corpus.
@@ -73,8 +74,7 @@ impl Map {
     /// are requested together; page faults would fetch them one by one, each with its surroundings.
     pub fn fetch(&self, count: usize, range: impl Fn(usize) -> Range<usize>) -> Result<()> {
         const GROUP: usize = 4096;
-        const PROBES: usize = 8;
-        const FASTER_THAN_ANY_DISK: Duration = Duration::from_micros(60);
+        const FASTER_THAN_ANY_DISK: Duration = Duration::from_micros(25);
         const ONE_READAHEAD: usize = 128 << 10;
 
         self.check_intact()?;
@@ -92,15 +92,17 @@ impl Map {
             // A request costs more than a warm read, so time a few first. `mincore` cannot tell:
             // it calls every page resident in a file that the user may not write.
             let group = first..count.min(first + GROUP);
-            let probes = group.clone().step_by(group.len().div_ceil(PROBES));
-            probes.clone().for_each(request);
-            let waited = |number| {
+            let mut probes = group.clone().step_by(group.len().div_ceil(3 + group.len() / 512));
+            let is_cold = |number| {
                 let started = Instant::now();
+                request(number);
                 std::hint::black_box(self.get(range(number).start).copied());
                 started.elapsed() > FASTER_THAN_ANY_DISK
             };
-            if group.len() > PROBES && probes.into_iter().any(waited) {
+            if probes.any(is_cold) {
                 group.for_each(request);
+            } else {
+                group.for_each(|number| prefetch(self, range(number).start));
             }
         }
         Ok(())
@@ -119,12 +121,16 @@ impl Deref for Map {
 /// Zeroed memory on huge pages, which spare large arrays most page faults and TLB misses.
 pub struct Buffer<T> {
     bytes: MmapMut,
+    len: usize,
     item: PhantomData<T>,
 }
 
 impl<T: Pod> Buffer<T> {
     pub fn zeroed(len: usize) -> Result<Self> {
-        let size = len.saturating_mul(size_of::<T>());
+        const HUGE_PAGE: usize = 2 << 20;
+        // The kernel aligns a map for huge pages if it is a whole number of them.
+        let size = len * size_of::<T>();
+        let size = if size > HUGE_PAGE { size.next_multiple_of(HUGE_PAGE) } else { size };
         let bytes = MmapMut::map_anon(size).map_err(|_| Error::Memory {
             job: "One array".into(),
             needed: size as u64,
@@ -132,7 +138,7 @@ impl<T: Pod> Buffer<T> {
         })?;
         #[cfg(target_os = "linux")]
         let _ = bytes.advise(Advice::HugePage);
-        Ok(Self { bytes, item: PhantomData })
+        Ok(Self { bytes, len, item: PhantomData })
     }
 }
 
@@ -140,12 +146,12 @@ impl<T: Pod> Deref for Buffer<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        bytemuck::cast_slice(&self.bytes)
+        bytemuck::cast_slice(&self.bytes[..self.len * size_of::<T>()])
     }
 }
 
 impl<T: Pod> DerefMut for Buffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.bytes)
+        bytemuck::cast_slice_mut(&mut self.bytes[..self.len * size_of::<T>()])
     }
 }

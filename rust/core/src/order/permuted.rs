@@ -64,6 +64,7 @@ impl Permuted {
     fn items_at(&self, positions: &[u64], watcher: &dyn Watcher) -> Result<Vec<u64>> {
         let permutation = self.permutation.recipe;
         if self.permutation.ready().is_none() && permutation.len >= FEWEST_TRACED {
+            watcher.allow_building()?;
             let is_cheaper =
                 positions.len() <= MOST_POSITIONS_TRACED && self.traces.fetch_add(1, Relaxed) < TRACES_BEFORE_BUILDING;
             if is_cheaper || self.permutation.check_fit().is_err() {

@@ -6,9 +6,14 @@ use super::WORDS;
 
 const MULTIPLIER: u128 = 0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645;
 
+/// One step waits for the last one's product, so this many are taken side by side.
+const LANES: usize = 4;
+
 #[derive(Clone)]
 pub struct Pcg64 {
-    state: u128,
+    /// The states of the next draws.
+    states: [u128; LANES],
+    /// What [`LANES`] steps add to a state, after multiplying it.
     increment: u128,
 }
 
@@ -26,23 +31,26 @@ impl Pcg64 {
         let halves: [u64; 4] = bytemuck::cast::<[u32; 8], _>(from_fn(|word| hash(pool[word % 4])));
         let join = |first: usize| (u128::from(halves[first]) << 64) | u128::from(halves[first + 1]);
         let increment = (join(2) << 1) | 1;
-        let mut generator = Self { state: increment.wrapping_add(join(0)), increment };
-        generator.draw();
-        generator
-    }
-
-    #[inline(always)]
-    fn draw(&mut self) -> u64 {
-        self.state = self.state.wrapping_mul(MULTIPLIER).wrapping_add(self.increment);
-        ((self.state >> 64) as u64 ^ self.state as u64).rotate_right((self.state >> 122) as u32)
+        let stepped = |state: u128, steps| {
+            (0..steps).fold(state, |state, _| state.wrapping_mul(MULTIPLIER).wrapping_add(increment))
+        };
+        Self {
+            states: from_fn(|lane| stepped(increment.wrapping_add(join(0)), lane + 2)),
+            increment: stepped(0, LANES),
+        }
     }
 
     /// Each draw gives its low half, then its high half.
     #[inline(always)]
     pub fn fill(&mut self, words: &mut [u32; WORDS]) {
-        for pair in words.as_chunks_mut::<2>().0 {
-            *pair = bytemuck::cast(self.draw());
+        let (mut states, increment) = (self.states, self.increment);
+        for draws in words.as_chunks_mut::<2>().0.as_chunks_mut::<LANES>().0 {
+            for (draw, state) in draws.iter_mut().zip(&mut states) {
+                *draw = bytemuck::cast(((*state >> 64) as u64 ^ *state as u64).rotate_right((*state >> 122) as u32));
+                *state = state.wrapping_mul(const { MULTIPLIER.wrapping_pow(LANES as u32) }).wrapping_add(increment);
+            }
         }
+        self.states = states;
     }
 }
 

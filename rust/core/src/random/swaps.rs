@@ -26,7 +26,7 @@ impl Swaps {
     /// A whole number of blocks. Larger chunks send longer runs to each block; smaller ones sort
     /// faster and share out better.
     pub fn chunk_len_for(len: u64) -> u64 {
-        (len / 512).next_power_of_two().clamp(2 * BLOCK as u64, 1 << 22)
+        (len / 2048).next_power_of_two().clamp(4 * BLOCK as u64, 1 << 22)
     }
 
     pub(super) fn with_chunk_len(generator: &mut Generator, len: usize, chunk_len: usize, task: &Task) -> Result<Self> {
