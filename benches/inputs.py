@@ -1,8 +1,10 @@
 """Makes the benchmarks' inputs. Token files that are never read are sparse."""
 
+import json
 import struct
 import sysconfig
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -92,15 +94,25 @@ def random_tokens(folder: Path) -> None:
     (folder / "flat.npy").hardlink_to(folder / "corpus.bin")
 
 
-def real_text(folder: Path) -> None:
-    """Python's standard library, in GPT-2's tokens."""
+def load_tokenizer() -> Any:
+    """In the form that encodes and decodes, in any version of the library."""
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_pretrained(GPT2)
-    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def real_text(folder: Path) -> None:
+    """Python's standard library, in GPT-2's tokens, and as JSONL in pieces of 4,000 characters."""
+    tokenizer = load_tokenizer()
     library = Path(sysconfig.get_path("stdlib"))
     paths = [path for path in sorted(library.rglob("*.py")) if not {"site-packages", "test"} & set(path.parts)]
     texts = [path.read_text(errors="replace") + "<|endoftext|>" for path in paths]
     documents = [np.array(encoding.ids, "<u2") for encoding in tokenizer.encode_batch(texts)]
     write_index(folder / "corpus", np.array([len(document) for document in documents]))
     np.concatenate(documents).tofile(folder / "corpus.bin")
+    rows = [
+        json.dumps({"text": text[start : start + 4000]}) + "\n" for text in texts for start in range(0, len(text), 4000)
+    ]
+    (folder / "texts.jsonl").write_text("".join(rows))
+    (folder / "first.jsonl").write_text(rows[0])

@@ -56,7 +56,4 @@ def test_counts_by_source_are_those_of_the_samples(name, load):
     run = load(name)
     sources = [sample.spans[0].source for sample in run]
     for stop in (1, len(run) // 3, len(run) - 1, len(run)):
-        counted = Counter()
-        for corpus, count in zip(run._corpora, run._reader.tally(stop), strict=True):
-            counted[corpus.name] += count
-        assert counted == Counter(sources[:stop])
+        assert +run._samples_by_source(stop // 2, stop) == Counter(sources[stop // 2 : stop])

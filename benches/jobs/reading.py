@@ -112,13 +112,11 @@ def our_decode(bench: Bench) -> str:
 
 def library_decode(bench: Bench) -> str:
     """On all cores, and given lists of ids that were gathered beforehand."""
-    from tokenizers import Tokenizer
-
-    run, tokenizer = _run(bench, DECODED_STEPS), Tokenizer.from_pretrained(inputs.GPT2)
+    run, tokenizer = _run(bench, DECODED_STEPS), inputs.load_tokenizer()
     batches = [run.tokens(batch, np.int64).tolist() for batch in _batches(DECODED_STEPS)]
     if hasattr(tokenizer, "decode_batch"):
         return _twice(bench, partial(tokenizer.decode_batch, skip_special_tokens=False), batches)
-    decode, cores = partial(tokenizer.compile().decode, skip_special_tokens=False), limits.CORES
+    decode, cores = partial(tokenizer.decode, skip_special_tokens=False), limits.CORES
     with ThreadPoolExecutor(cores) as pool:
 
         def decode_batch(rows: list[list[int]]) -> list[str]:

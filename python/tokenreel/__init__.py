@@ -4,11 +4,13 @@ from tokenreel import policies
 from tokenreel._core import __version__
 from tokenreel._corpus import Corpus, open_corpus
 from tokenreel._errors import TokenreelError, TokenreelWarning
+from tokenreel._ingest import ingest
 from tokenreel._run import Run
 from tokenreel._run_file import load_run
 from tokenreel._sample import Batch, Sample, Span
+from tokenreel._table import sample_table
 from tokenreel._tokensmith import DatasetManager
-from tokenreel._trainers import megatron, nanotron, neox, olmo, sequential
+from tokenreel._trainers import conditions, megatron, nanotron, neox, olmo, schedule, sequential
 
 __all__ = [
     "Batch",
@@ -20,6 +22,8 @@ __all__ = [
     "TokenreelError",
     "TokenreelWarning",
     "__version__",
+    "conditions",
+    "ingest",
     "load_run",
     "megatron",
     "nanotron",
@@ -27,5 +31,7 @@ __all__ = [
     "olmo",
     "open_corpus",
     "policies",
+    "sample_table",
+    "schedule",
     "sequential",
 ]

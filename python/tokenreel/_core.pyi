@@ -57,6 +57,7 @@ class Documents:
     def count(self) -> int: ...
     def span(self, first: int, stop: int) -> tuple[int, int]:
         """The token positions that documents `first` to `stop - 1` cover."""
+    def sizes(self, first: int, stop: int) -> NDArray[np.int64]: ...
     def split(self, start: int, stop: int) -> list[tuple[int, int, int]]:
         """Token positions cut at boundaries, as (document, start, stop)."""
 
@@ -130,8 +131,8 @@ class Order:
 @final
 class Reader:
     def __new__(cls, order: Order, sources: Sequence[Tokens], width: int, zeroed: int | None) -> Reader: ...
-    def tally(self, stop: int) -> list[int]:
-        """How many of the first samples come from each source."""
+    def tally(self, start: int, stop: int) -> list[int]:
+        """How many of these samples come from each source."""
     def locate(self, samples: NDArray[np.uint64]) -> Rows: ...
     def gather(self, samples: NDArray[np.uint64] | Rows, dtype: str, output: NDArray[np.uint8]) -> None: ...
 

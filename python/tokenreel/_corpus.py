@@ -4,16 +4,19 @@ import os
 import reprlib
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import accumulate
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tokenreel import _core
-from tokenreel._arguments import PathLike, Tokens, absolute_path, position, whole_number
+from tokenreel._arguments import PathLike, Tokens, absolute_path, integer_dtype, position, whole_number
 from tokenreel._errors import InvalidInput, OutOfRange, TokenreelWarning, WrongType, file_errors
 from tokenreel._formats import FileSet, Options, find_files, open_file
+from tokenreel._formats.record import read_record
 
 
 class Origin(NamedTuple):
@@ -31,7 +34,21 @@ class Corpus:
         self._file_sets, self._options = files, options
         self._name = name or os.path.commonpath([file.name for file in files])
         with file_errors():
-            self._files = [open_file(file, options) for file in files]
+            records = [read_record(file.name, sum(part.stat().st_size for part in file.parts)) for file in files]
+            self._files = [
+                open_file(
+                    file,
+                    replace(options, recorded_dtype=integer_dtype(record.dtype)) if record else options,
+                )
+                for file, record in zip(files, records, strict=True)
+            ]
+        self._tokenizer = records[0].tokenizer if records[0] else None
+        if (
+            options.eos is None
+            and options.bos is None
+            and len(ids := {record and record.eos for record in records}) == 1
+        ):
+            self._options = replace(options, eos=ids.pop())
         first = self._files[0]
         for file in self._files:
             if file.dtype != first.dtype:
@@ -84,6 +101,14 @@ class Corpus:
                 return Origin(*file.origins.fields(index))
             index -= table.count
         raise AssertionError("the files' documents add up to the corpus's")
+
+    def _tokenizer_digest(self) -> object:
+        """Equal for copies of one recorded tokenizer."""
+        return (
+            Path(self._tokenizer).read_bytes()
+            if self._tokenizer and os.path.isabs(self._tokenizer)
+            else self._tokenizer
+        )
 
     @property
     def _can_have_documents(self) -> bool:

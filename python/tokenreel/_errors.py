@@ -39,6 +39,10 @@ class MissingFile(FileProblem, FileNotFoundError):
     """A file is not there."""
 
 
+class FileInTheWay(FileProblem, FileExistsError):
+    """Writing would replace a file."""
+
+
 class NotEnoughMemory(InvalidInput, MemoryError):
     """The work would not fit this machine."""
 

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokenreel import _core
 from tokenreel._arguments import Tokens
 from tokenreel._clock import Clock
 from tokenreel._corpus import Corpus
 from tokenreel._errors import MissingFile, WrongType
+
+if TYPE_CHECKING:
+    from tokenreel._trainers.phases import Phase
 
 _FEW_ORDERS = 8
 _SMALL_ORDER = 1 << 20
@@ -95,4 +98,5 @@ class Leg:
     """As the trainer numbers them."""
     masks: Callable[[Tokens], bool] | None = None
     zeroed_id: int | None = None
+    phases: Sequence["Phase"] = ()
     cursor_after: Callable[[int], Any] = field(default=lambda steps: None)

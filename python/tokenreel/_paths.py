@@ -8,7 +8,7 @@ from typing import Any
 from tokenreel._errors import WrongType
 from tokenreel._tokenizer import is_hub_name
 
-_PATH_KEYS = {"data", "labels", "cache_dir", "index_dir", "tokenizer"}
+_PATH_KEYS = {"data", "sources", "web", "gold", "labels", "cache_dir", "index_dir", "tokenizer"}
 # Lists of further settings.
 _NESTED_KEYS = {"stages", "restarts"}
 

@@ -1,6 +1,7 @@
 """A run: an order, its sources and a step clock."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from types import MappingProxyType
@@ -15,6 +16,7 @@ from tokenreel._clock import Clock
 from tokenreel._corpus import Corpus
 from tokenreel._dataset import Dataset
 from tokenreel._errors import InvalidInput, WrongType, file_errors
+from tokenreel._export import export
 from tokenreel._leg import Leg, write_all
 from tokenreel._sample import Batch, Sample, from_either_end
 from tokenreel._tokenizer import Decoder, TokenizerLike, decoder_for
@@ -31,6 +33,8 @@ class Run:
         self._trainer, self._tokenizer = settings["trainer"], settings.get("tokenizer")
         self._is_tokenizer_a_guess = False
         self._corpora = [corpus for leg in legs for corpus in leg.corpora]
+        if self._tokenizer is None:
+            self._tokenizer = next((corpus._tokenizer for corpus in self._corpora if corpus._tokenizer), None)
         self._clock = Clock([stretch for leg in legs for stretch in leg.clock.stretches])
         self._width, self._seq_len = legs[0].width, legs[0].seq_len
         earlier = accumulate((len(leg.corpora) for leg in legs), initial=0)
@@ -49,7 +53,7 @@ class Run:
 
     @property
     def sources(self) -> Mapping[str, Corpus]:
-        """The corpora, by their paths, which spans give as `source`."""
+        """The corpora, by what spans give as `source`: a path, or in a schedule a name."""
         return MappingProxyType(self._sources)
 
     def __len__(self) -> int:
@@ -100,6 +104,26 @@ class Run:
         if not callable(policy):
             raise WrongType(f"policy is {policy!r}; expected a function that returns sample numbers")
         return self._samples(policy(*args, **kwargs))
+
+    def export(
+        self,
+        path: PathLike,
+        *,
+        steps: Iterable[int] | None = None,
+        samples: Indices | None = None,
+        tokenizer: TokenizerLike | None = None,
+        format: str | None = None,
+        columns: Sequence[str] | None = None,
+        spreadsheet: bool = False,
+        overwrite: bool = False,
+    ) -> Path:
+        """Writes some `steps` or `samples`, or the whole run, as .jsonl, .csv, .parquet, .bin or .npy.
+
+        `columns` picks among `tokens` and `text`. See docs/ingest-and-export.md.
+        """
+        target, switches = absolute_path("path", path), (flag("spreadsheet", spreadsheet), flag("overwrite", overwrite))
+        export(self, target, steps, samples, tokenizer, format, columns, *switches)
+        return target
 
     def write_cache(self, folder: PathLike | None = None, *, overwrite: bool = False) -> list[Path]:
         """Writes the trainer's own index files, so that it need not build them, and gives their paths.
@@ -152,6 +176,12 @@ class Run:
         step, ends = sample.step, accumulate(leg.clock.num_steps for leg in self._legs)
         leg = next(leg for leg, end in zip(self._legs, ends, strict=True) if step <= end)
         return not any(step in steps for steps in leg.untrained_steps) and not (leg.masks and leg.masks(sample.tokens))
+
+    def _samples_by_source(self, start: int, stop: int) -> Counter[str]:
+        counts = Counter[str]()
+        for corpus, count in zip(self._corpora, self._reader.tally(start, stop), strict=True):
+            counts[corpus.name] += count
+        return counts
 
     def _sizes(self) -> list[int]:
         return [corpus.num_tokens for corpus in self._corpora]

@@ -13,6 +13,7 @@ from tokenreel._leg import Checkpoint, Leg
 from tokenreel._paths import anchored, remapped
 from tokenreel._run import Run
 from tokenreel._trainers.recipe import LEG_MAKERS, make_leg, without_iterators
+from tokenreel._trainers.schedules import condition_settings
 
 if TYPE_CHECKING:
     from tokenreel._configs import Config, Request
@@ -96,6 +97,8 @@ def _changed(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
 
 def _build(settings: dict[str, Any]) -> Run:
     """`settings` are those of a run file, with absolute paths."""
+    if str(settings.get("trainer")).lower() == "conditions":
+        settings = condition_settings(settings) | {"trainer": "schedule"}
     current = dict(settings)
     if "trainer" not in current:
         raise InvalidInput(f"trainer is missing; expected one of {', '.join(LEG_MAKERS)}, or a trainer's own config")

@@ -35,7 +35,7 @@ class Decoder:
         self._definition = definition
 
     @cached_property
-    def _tokens(self) -> list[str | None]:
+    def vocabulary(self) -> list[str | None]:
         """By id, with None in the gaps."""
         ids = set(self.backend.get_vocab().values())
         spell = getattr(self.backend, "id_to_token", None) or self.backend.convert_ids_to_tokens
@@ -43,7 +43,7 @@ class Decoder:
 
     @cached_property
     def _known(self) -> np.ndarray[Any, np.dtype[np.bool_]]:
-        return np.array([token is not None for token in self._tokens] + [False])
+        return np.array([token is not None for token in self.vocabulary] + [False])
 
     @cached_property
     def table(self) -> _core.ByteTable | None:
@@ -56,7 +56,14 @@ class Decoder:
         # Versions of the library differ on whether an added token is spelled in the byte-level alphabet.
         literal = {id: text for id in added if "\ufffd" not in (text := self.own_decode([id]))}
         literal |= {id: token.content for id, token in added.items() if self.own_decode([id]) == token.content}
-        return _core.ByteTable(self._tokens, literal)
+        return _core.ByteTable(self.vocabulary, literal)
+
+    def as_json(self) -> str:
+        if hasattr(self._definition, "to_str"):
+            return str(self._definition.to_str())
+        if not type(self._definition).__module__.startswith("tokenizers"):
+            raise WrongType("this needs a fast tokenizer: one that has a tokenizer.json")
+        return str(self._definition.__reduce__()[1][0].decode())
 
     def own_decode(self, ids: list[int]) -> str:
         """The library's decoding, which drops ids that it does not know."""
@@ -65,7 +72,7 @@ class Decoder:
     def decode(self, tokens: Tokens) -> str:
         if self.table is not None:
             return self.table.decode(tokens.dtype.name, np.ascontiguousarray(tokens).view(np.uint8))
-        known = self._known[np.minimum(tokens.astype(np.uint64), len(self._tokens))]
+        known = self._known[np.minimum(tokens.astype(np.uint64), len(self.vocabulary))]
         if known.all():
             return self.own_decode(tokens.tolist())
         pieces: list[str] = []
@@ -115,7 +122,7 @@ def decoder_for(tokenizer: TokenizerLike) -> Decoder:
     if isinstance(tokenizer, str | os.PathLike):
         path = absolute_path("tokenizer", tokenizer)
         path = path / "tokenizer.json" if path.is_dir() else path
-        if is_hub_name(tokenizer) and not path.is_file() and not _is_folder_of_one_name(tokenizer):
+        if is_on_hub(tokenizer):
             return _from_hub(os.fspath(tokenizer))
         with file_errors():
             return _from_file(path, path.stat().st_ctime_ns)
@@ -131,8 +138,11 @@ def is_hub_name(name: object) -> bool:
     return name.count("/") <= 1 and name[:1].isalnum() and not name.endswith((".json", ".model", "/"))
 
 
-def _is_folder_of_one_name(name: str | os.PathLike[str]) -> bool:
-    return "/" not in os.fspath(name) and os.path.isdir(name)
+def is_on_hub(tokenizer: TokenizerLike) -> bool:
+    """Whether it is a hub name that nothing here goes by. Checkpoints are often saved under their model's name."""
+    if not is_hub_name(tokenizer) or os.path.isfile(tokenizer) or os.path.isfile(f"{tokenizer}/tokenizer.json"):
+        return False
+    return "/" in tokenizer or not os.path.isdir(tokenizer)
 
 
 def _state(tokenizer: Any) -> object:

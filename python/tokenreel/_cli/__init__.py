@@ -10,9 +10,12 @@ import click
 from tokenreel import _progress
 from tokenreel._cli import terminal
 from tokenreel._cli.cache import cache
+from tokenreel._cli.compare import compare
 from tokenreel._cli.demo import demo
+from tokenreel._cli.export import export
 from tokenreel._cli.index import index
 from tokenreel._cli.info import info
+from tokenreel._cli.ingest import ingest
 from tokenreel._cli.show import show
 from tokenreel._core import __version__
 from tokenreel._errors import TokenreelError, file_errors
@@ -28,7 +31,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[demo, info, index, show, cache], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[demo, info, index, show, export, ingest, compare, cache],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def app() -> None:

@@ -3,20 +3,18 @@
 import json
 import re
 import shlex
-import struct
 from collections import Counter
 from pathlib import Path
 
 import click
-import numpy as np
 
 from tokenreel._arguments import absolute_path
 from tokenreel._cache import cache_root
 from tokenreel._cli.show import print_samples
 from tokenreel._cli.terminal import safe
 from tokenreel._errors import InvalidInput
+from tokenreel._ingest import ingest
 from tokenreel._run_file import load_run
-from tokenreel._tokenizer import decoder_for
 
 _EOS = "<|endoftext|>"
 _WORDS = 2000
@@ -32,7 +30,6 @@ steps: 200
 seed: 1234
 micro_batch_size: 4
 data_parallel: 1
-tokenizer: tokenizer.json
 """
 
 
@@ -54,8 +51,8 @@ def demo(folder: str | None) -> None:
     run_file.write_text(_RUN_FILE)
     documents = [section for text in topics.values() for section in text.split("\n\n\n")]
     _write_tokenizer(home / "tokenizer.json", documents)
-    tokenizer = decoder_for(home / "tokenizer.json").backend
-    _write_corpus(home / "python_docs", [tokenizer.encode(text + _EOS).ids for text in documents])
+    (home / "python_docs.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in documents))
+    ingest(home / "python_docs.jsonl", home / "python_docs", tokenizer=home / "tokenizer.json", eos=0, overwrite=True)
 
     run = load_run(run_file)
     (corpus,) = run.sources.values()
@@ -87,13 +84,3 @@ def _write_tokenizer(path: Path, documents: list[str]) -> None:
         "model": {"type": "BPE", "vocab": vocabulary, "merges": [merges[token] for token in ranked]},
     }
     path.write_text(json.dumps(definition))
-    path.with_name("tokenizer_config.json").write_text(json.dumps({"eos_token": _EOS}))
-
-
-def _write_corpus(prefix: Path, documents: list[list[int]]) -> None:
-    sizes = np.array([len(document) for document in documents], "<i4")
-    pointers = 2 * (np.cumsum(sizes, dtype="<i8") - sizes)
-    header = struct.pack("<9sQBQQ", b"MMIDIDX", 1, 8, len(sizes), len(sizes) + 1)
-    prefix.with_suffix(".bin").write_bytes(np.concatenate(documents).astype("<u2").tobytes())
-    tables = (sizes, pointers, np.arange(len(sizes) + 1, dtype="<i8"))
-    prefix.with_suffix(".idx").write_bytes(header + b"".join(table.tobytes() for table in tables))

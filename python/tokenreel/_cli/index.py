@@ -23,7 +23,7 @@ def index(target: Target, out: str | None, overwrite: bool, verify: bool) -> Non
         if out is not None:
             raise InvalidInput("give either --verify or --out")
         # The files are to be compared, so they must not be refused or followed first.
-        _verify(replace(target, settings=target.settings | {"index_dir": None}).run(), target.index_dir())
+        _verify(replace(target, settings=target.settings | {"index_dir": None}).run(), target.setting("index_dir"))
         return
     subject = target.run_or_corpus()
     if isinstance(subject, Corpus):

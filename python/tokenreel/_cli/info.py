@@ -1,7 +1,6 @@
 """`tokenreel info`: what a corpus or a run holds. It reads no tokens."""
 
 import json
-from collections import Counter
 from typing import Any
 
 import click
@@ -60,9 +59,7 @@ def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
 
 def _run_facts(run: Run, step: int | None) -> dict[str, Any]:
     counted = len(run) if step is None else run._clock.samples_of(step).stop
-    samples = Counter[str]()
-    for corpus, count in zip(run._corpora, run._reader.tally(counted), strict=True):
-        samples[corpus.name] += count
+    samples = run._samples_by_source(0, counted)
     epoch_samples = {
         corpus.name: count for leg in run._legs for corpus, count in zip(leg.corpora, leg.epoch_samples, strict=True)
     }

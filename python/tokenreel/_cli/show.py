@@ -117,7 +117,7 @@ def print_json(run: Run, indices: Sequence[int]) -> None:
 
 def print_samples(run: Run, indices: Sequence[int]) -> None:
     decoder = None if run._tokenizer is None else run._decoder(None)
-    folder = os.path.commonpath([os.path.dirname(name) for name in run.sources])
+    folder = os.path.commonpath([os.path.dirname(name) for name in run.sources if os.path.isabs(name)] or ["/"])
     for sample in run._samples(indices):
         lines = [
             click.style(
@@ -130,7 +130,7 @@ def print_samples(run: Run, indices: Sequence[int]) -> None:
             tokens = sample.tokens[offset : offset + span.stop - span.start]
             offset += len(tokens)
             document = "" if span.document is None else f", document {span.document}"
-            where = f"{safe(os.path.relpath(span.source, folder))}{document}, tokens {span.start}:{span.stop}"
+            where = f"{safe(span.source.removeprefix(folder).lstrip('/'))}{document}, tokens {span.start}:{span.stop}"
             lines.append(click.style(f"├─ {where}", fg="cyan"))
             text = safe(decoder.decode(tokens)) if decoder else " ".join(map(str, tokens.tolist()))
             # The margin keeps corpus text from passing for one of the marks.

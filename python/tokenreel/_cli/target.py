@@ -11,7 +11,9 @@ import click
 
 from tokenreel._corpus import Corpus, open_corpus
 from tokenreel._errors import InvalidInput
+from tokenreel._formats import record
 from tokenreel._formats.discovery import may_hold_tokens
+from tokenreel._paths import anchored
 from tokenreel._run import Run
 from tokenreel._run_file import load_run
 
@@ -33,16 +35,15 @@ class Target:
             )
         return load_run(self.run_files or {}, **self.settings)
 
-    def index_dir(self) -> str | None:
-        """As given by flag, or in the run file."""
+    def setting(self, name: str) -> Any:
+        """As given by flag, or else in the run file, without making the run."""
         from tokenreel import _configs
 
-        if "index_dir" in self.settings or not self.run_files:
-            return self.settings.get("index_dir")
-        paths = [Path(path) for path in self.run_files]
-        request = _configs.Request(dict(self.settings), self.settings.get("remap"), [paths[0].parent.absolute()])
-        given = _configs.read_files(paths, request).settings.get("index_dir")
-        return given and str(request.locate(given))
+        if name in self.settings or not self.run_files:
+            return self.settings.get(name)
+        paths = [Path(path).absolute() for path in self.run_files]
+        request = _configs.Request(dict(self.settings), self.settings.get("remap"), [paths[0].parent])
+        return anchored(_configs.read_files(paths, request).settings, paths[0].parent).get(name)
 
     def run_or_corpus(self) -> Run | Corpus:
         if (
@@ -66,6 +67,7 @@ _SETTINGS: dict[str, tuple[type, str]] = {
     "micro_batch_size": (int, "Sequences per rank in one pass."),
     "data_parallel": (int, "The number of data-parallel ranks."),
     "num_gpus": (int, "The number of GPUs, where a config lacks it."),
+    "condition": (str, "One run of a set of conditions."),
     "loader": (str, "Which of the trainer's loaders ran."),
     "subset": (str, "train, validation or test."),
     "index_dir": (str, "A folder with the index files that the real run left."),
@@ -123,6 +125,8 @@ def _target(paths: Sequence[str], data: Sequence[str], settings: dict[str, Any],
 
 def _is_config(path: Path) -> bool:
     """Scripts and logs go by any name, so any other text file counts, but for those that lie among tokens."""
+    if path.name.endswith((record.SUFFIX, record.TOKENIZER_SUFFIX)):
+        return False
     if path.suffix.lower() in _CONFIG_SUFFIXES:
         return True
     if may_hold_tokens(path) or not path.is_file() or _BESIDE_TOKENS.fullmatch(path.name):

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from tokenreel._arguments import suggestion
 from tokenreel._errors import InvalidInput, MissingFile, warn
-from tokenreel._formats import parts
+from tokenreel._formats import parts, record
 
 _TOKEN_SUFFIXES = {".bin", ".idx", ".npy", ".ds"}
+_SIDECARS = (".ds.index", ".ds.metadata", ".ds.loss", record.SUFFIX, record.TOKENIZER_SUFFIX)
 # What trainers leave beside the tokens.
 _INDEX_ENDINGS = (
     "_idx.npy",
@@ -30,6 +31,7 @@ class FileSet:
 def find_files(names: Sequence[Path]) -> list[FileSet]:
     """Keeps the order and the repeats of `names`. Parts become one file, where the first stood."""
     paths = [path for name in names for path in _expand(name)]
+    paths = [path for path in paths if not path.name.endswith(_SIDECARS)] or paths
     if any(map(parts.whole_of, paths)):
         # The shell's `*` also brings the README, and the index of the shards.
         paths = [path for path in paths if may_hold_tokens(path) or not path.is_file()]
@@ -59,7 +61,8 @@ def _whole(path: Path) -> Path:
         return path.with_suffix(".bin")
     if _is_prefix(path):
         return Path(f"{path}.bin")
-    return path
+    ingested = (Path(f"{path}{ending}") for ending in (".npy", ".ds") if not path.exists())
+    return next((file for file in ingested if file.exists()), path)
 
 
 def _is_prefix(path: Path) -> bool:

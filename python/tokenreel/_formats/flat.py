@@ -28,7 +28,10 @@ def open_flat(files: FileSet, options: Options) -> TokenFile:
 
     listing = files.name.with_suffix(".csv.gz")
     is_dolma = listing.exists()
-    dtype = choose_dtype(files.name, dtype, pages, "uint32" if is_dolma else options.wide_dtype)
+    if dtype is None and options.recorded_dtype is not None:
+        dtype = options.recorded_dtype
+    else:
+        dtype = choose_dtype(files.name, dtype, pages, "uint32" if is_dolma else options.wide_dtype)
     check_whole_tokens(files.name, sum(sizes), dtype)
     if len(sizes) > 1 and sizes[-1] == sizes[0] and not parts.is_shard(files.parts[0]):
         warn(

@@ -22,6 +22,8 @@ class Options:
     eos: int | None
     bos: int | None
     cache: Path
+    recorded_dtype: np.dtype[Any] | None = None
+    """What ingest wrote, which needs no telling."""
     is_bare: bool = False
     """Whether a header is taken for tokens, as by trainers that map the whole file."""
     wide_dtype: str = "int32"

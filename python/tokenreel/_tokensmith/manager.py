@@ -7,16 +7,20 @@ from tokenreel._clock import Clock, Layout
 from tokenreel._corpus import open_corpus
 from tokenreel._errors import InvalidInput
 from tokenreel._tokensmith.dataset import PackedDataset
+from tokenreel._tokensmith.exporting import ExportHandler
+from tokenreel._tokensmith.ingesting import IngestHandler
 from tokenreel._tokensmith.reading import InspectHandler, SampleHandler
 from tokenreel._trainers.neox_datasets import Packer, subset_documents
 
 
 class DatasetManager:
-    """TokenSmith's `DatasetManager`. Its handlers are None until they are set up."""
+    """TokenSmith's `DatasetManager`. But for `ingest`, its handlers are None until they are set up."""
 
     def __init__(self) -> None:
         self.sample: SampleHandler | None = None
         self.inspect: InspectHandler | None = None
+        self.export: ExportHandler | None = None
+        self.ingest = IngestHandler()
 
     def setup_edit_inspect_sample_export(
         self,
@@ -51,4 +55,4 @@ class DatasetManager:
             dataset.order.write(paths, False)
         packed = PackedDataset(corpus, dataset.order, paths, clock.num_samples, packer.seq_len, extra_tokens)
         self.WriteableMMapIndexedDataset = packed
-        self.sample, self.inspect = SampleHandler(packed), InspectHandler(packed)
+        self.sample, self.inspect, self.export = SampleHandler(packed), InspectHandler(packed), ExportHandler(packed)

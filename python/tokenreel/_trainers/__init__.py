@@ -5,5 +5,6 @@ from tokenreel._trainers.in_order import sequential
 from tokenreel._trainers.megatron_core import megatron
 from tokenreel._trainers.nanoset import nanotron
 from tokenreel._trainers.olmo_loaders import olmo
+from tokenreel._trainers.schedules import conditions, schedule
 
-__all__ = ["megatron", "nanotron", "neox", "olmo", "sequential"]
+__all__ = ["conditions", "megatron", "nanotron", "neox", "olmo", "schedule", "sequential"]

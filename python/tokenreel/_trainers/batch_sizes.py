@@ -16,7 +16,7 @@ Schedule: TypeAlias = str | Mapping[int | str, int]
 _FACTORS = {"K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
 
 
-def _amount(value: object) -> object:
+def amount(value: object) -> object:
     """Reads "2.4B" as Megatron does."""
     if not isinstance(value, str):
         return value
@@ -38,8 +38,8 @@ def checked_schedule(schedule: Schedule) -> list[tuple[int, int]]:
         raise InvalidInput(f'batch_schedule is {reprlib.repr(schedule)}; expected pairs such as "0:16 2.4B:320"')
     entries = sorted(
         (
-            whole_number("a threshold of batch_schedule", _amount(threshold)),
-            whole_number("a batch size", _amount(size), 1),
+            whole_number("a threshold of batch_schedule", amount(threshold)),
+            whole_number("a batch size", amount(size), 1),
         )
         for threshold, size in pairs
     )

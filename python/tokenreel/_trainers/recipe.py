@@ -21,12 +21,13 @@ LEG_MAKERS: dict[str, Callable[..., Leg]] = {}
 def recipe(make: Callable[Concatenate[Checkpoint, Arguments], Leg]) -> Callable[Arguments, Run]:
     trainer = make.__name__
     LEG_MAKERS[trainer] = make
+    first = _parameters(trainer)[0].name
 
     @wraps(make)
     def make_run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Run:
-        if len(args) > 1 or (args and "data" in kwargs):
-            raise WrongType(f"{trainer} takes data first, and all else by name")
-        settings = without_iterators({"data": args[0], **kwargs} if args else kwargs)
+        if len(args) > 1 or (args and first in kwargs):
+            raise WrongType(f"{trainer} takes {first} first, and all else by name")
+        settings = without_iterators({first: args[0], **kwargs} if args else kwargs)
         return Run([make_leg(trainer, Checkpoint(), settings)], {"trainer": trainer, **anchored(settings, Path.cwd())})
 
     vars(make_run)["__signature__"] = inspect.Signature(_parameters(trainer), return_annotation=Run)

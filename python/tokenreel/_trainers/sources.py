@@ -33,7 +33,7 @@ def open_datasets(data: Data, options: Options, name: str = "data", *, joins_fol
     for are_alone, items in groupby(listed(name, data), key=is_alone):
         if are_alone:
             corpora += [
-                _reopened(item, options) if isinstance(item, Corpus) else _open_folder(item, options) for item in items
+                reopened(item, options) if isinstance(item, Corpus) else _open_folder(item, options) for item in items
             ]
             continue
         for files in find_files([absolute_path(name, item) for item in items]):
@@ -52,7 +52,7 @@ def _open_folder(folder: PathLike, options: Options) -> Corpus:
     return Corpus([files for files in find_files([path]) if files.name.suffix == ".ds"], options, name=str(path))
 
 
-def _reopened(corpus: Corpus, options: Options) -> Corpus:
+def reopened(corpus: Corpus, options: Options) -> Corpus:
     """The corpus itself, unless the recipe asks to read it in another way."""
     changes = {key: value for key in ("dtype", "eos", "bos") if (value := getattr(options, key)) is not None}
     if options.is_bare and any(file.has_header for file in corpus._files):

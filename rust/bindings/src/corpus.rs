@@ -114,6 +114,11 @@ impl Documents {
         call(py, |_| self.0.check_intact().map(|()| (self.0.start(first), self.0.start(stop))))
     }
 
+    fn sizes<'py>(&self, py: Python<'py>, first: u64, stop: u64) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        let sizes = || (first..stop).map(|document| self.0.size(document) as i64).collect();
+        Ok(PyArray1::from_vec(py, call(py, |_| self.0.check_intact().map(|()| sizes()))?))
+    }
+
     fn split(&self, py: Python<'_>, start: u64, stop: u64) -> PyResult<Vec<(u64, u64, u64)>> {
         let pieces = call(py, |_| self.0.split(start..stop))?;
         Ok(pieces.into_iter().map(|(document, tokens)| (document, tokens.start, tokens.end)).collect())

@@ -36,9 +36,9 @@ impl Reader {
         Self(gather::Reader { order: order.0.clone(), sources, width, zeroed })
     }
 
-    fn tally(&self, py: Python<'_>, stop: u64) -> PyResult<Vec<u64>> {
+    fn tally(&self, py: Python<'_>, start: u64, stop: u64) -> PyResult<Vec<u64>> {
         let (order, mut counts) = (&self.0.order, vec![0; self.0.sources.len()]);
-        call(py, |watcher| order.tally(0..stop.min(order.count()), &mut counts, watcher))?;
+        call(py, |watcher| order.tally(start..stop.min(order.count()), &mut counts, watcher))?;
         Ok(counts)
     }
 

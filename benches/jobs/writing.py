@@ -1,0 +1,107 @@
+"""Ingest and export."""
+
+import json
+from functools import partial
+
+import numpy as np
+
+import tokenreel as tr
+from benches import inputs, peers
+from benches.measure import Bench, Job, Side, digest, ours
+
+SEQ_LEN, BATCH, SEED, EXPORTED_STEPS = 2048, 1024, 1234, 10
+
+
+def our_ingest(copies: int, bench: Bench) -> str | None:
+    tr.ingest(bench.inputs / "first.jsonl", bench.output / "warm", tokenizer=inputs.GPT2)
+    with bench.timed():
+        corpus = tr.ingest([bench.inputs / "texts.jsonl"] * copies, bench.output / "corpus", tokenizer=inputs.GPT2)
+    return digest([corpus.tokens(0, corpus.num_tokens)]) if copies == 1 else None
+
+
+def bare_encoding(bench: Bench) -> str:
+    """Of texts that are already in memory, in batches of 1,000. The ids are not even read."""
+    tokenizer = inputs.load_tokenizer()
+    encode = partial(getattr(tokenizer, "encode_batch_fast", tokenizer.encode_batch), add_special_tokens=False)
+    with (bench.inputs / "texts.jsonl").open() as lines:
+        texts = [json.loads(line)["text"] for line in lines]
+    batches = [texts[start : start + 1000] for start in range(0, len(texts), 1000)]
+    encode(texts[:1])
+    with bench.timed():
+        for batch in batches:
+            encode(batch)
+    return digest([*encoding.ids, 50256] for batch in batches for encoding in encode(batch))
+
+
+def _rows(bench: Bench) -> str:
+    with (bench.output / "out.jsonl").open(encoding="utf-8") as lines:
+        return digest(json.dumps(json.loads(line)) for line in lines)
+
+
+def our_export(copies: int, bench: Bench) -> str | None:
+    run = tr.neox(
+        bench.inputs / "corpus", split="1,0,0", seq_len=SEQ_LEN, batch_size=BATCH, steps=EXPORTED_STEPS, seed=SEED
+    )
+    export = partial(run.export, tokenizer=inputs.GPT2, columns=["text"])
+    export(bench.output / "warm.jsonl", samples=[0])
+    with bench.timed():
+        export(bench.output / "out.jsonl", samples=np.tile(np.arange(len(run)), copies))
+    return _rows(bench) if copies == 1 else None
+
+
+def export_loop(bench: Bench) -> str:
+    prefix, tokenizer = str(bench.inputs / "corpus"), inputs.load_tokenizer()
+    dataset = peers.megatron_builder(([prefix], None), SEQ_LEN, EXPORTED_STEPS * BATCH, SEED, bench.output)()
+    with bench.timed(), (bench.output / "out.jsonl").open("w") as file:
+        for sample in range(EXPORTED_STEPS * BATCH):
+            text = tokenizer.decode(peers.megatron_tokens(dataset, sample).tolist(), skip_special_tokens=False)
+            json.dump({"step": sample // BATCH + 1, "sample": sample, "source": prefix, "text": text}, file)
+            file.write("\n")
+    return _rows(bench)
+
+
+def schedule_order(bench: Bench) -> str:
+    sources = {name: bench.inputs / f"{name}.npy" for name in ("code", "books")}
+    phases = [{"until": 0.8, "mix": {"code": 7, "books": 3}}, {"mix": {"code": [7, 4], "books": [3, 6]}}]
+    with bench.timed():
+        run = tr.schedule(sources, phases=phases, dtype="int32", seq_len=4096, batch_size=BATCH, steps=23_842)
+        run._order.build()
+    return str(len(run))
+
+
+def nanoset_order(bench: Bench) -> str:
+    data = [bench.inputs / f"{name}.npy" for name in ("code", "books")]
+    with bench.timed():
+        run = tr.nanotron(data, dtype="int32", seq_len=4096, batch_size=BATCH, steps=23_842)
+        run._order.build()
+    return str(len(run))
+
+
+JOBS = [
+    Job(
+        "export",
+        "Exporting 10,240 samples as JSONL text",
+        inputs.real_text,
+        [
+            *ours(partial(our_export, 1)),
+            Side("tokenreel, ten times as many", partial(our_export, 10)),
+            Side("megatron-core, decode and json.dump", export_loop, is_peer=True),
+        ],
+    ),
+    Job(
+        "ingest",
+        "Ingesting Python's library from JSONL",
+        inputs.real_text,
+        [
+            *ours(partial(our_ingest, 1)),
+            Side("tokenreel, ten times as much", partial(our_ingest, 10)),
+            Side("tokenizers, encoding alone", bare_encoding, is_peer=True),
+        ],
+    ),
+    Job(
+        "schedule",
+        "Order of a 100B-token schedule",
+        inputs.nanosets,
+        [*ours(schedule_order), Side("tokenreel's nanoset order of the same files", nanoset_order)],
+    ),
+]

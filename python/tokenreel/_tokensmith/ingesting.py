@@ -1,0 +1,106 @@
+"""TokenSmith's `ingest` handler: the files of GPT-NeoX's preprocessing script, made without it."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokenreel._arguments import PathLike, absolute_path, choice
+from tokenreel._errors import InvalidInput, file_errors
+from tokenreel._ingest.encoding import Encoder
+from tokenreel._ingest.readers import Document, Rows
+from tokenreel._ingest.writers import write_corpus
+from tokenreel._output import staged
+from tokenreel._tokenizer import decoder_for
+
+
+class IngestHandler:
+    """`neox_dir` and `workers` are accepted and unused: all cores work."""
+
+    def ingest_from_jsonl(
+        self,
+        input_jsonl_path: PathLike,
+        output_prefix: PathLike,
+        vocab_path: PathLike,
+        neox_dir: PathLike | None,
+        workers: int,
+        append_eod: bool,
+        dataset_impl: str,
+        tokenizer_type: str,
+        log_file: PathLike | None = None,
+    ) -> dict[str, Any]:
+        documents = Rows("text").read([absolute_path("input_jsonl_path", input_jsonl_path)], "json")
+        return _tokenize(documents, output_prefix, vocab_path, append_eod, dataset_impl, tokenizer_type, log_file)
+
+    def ingest_from_csv(
+        self,
+        input_csv_path: PathLike,
+        text_column: str,
+        output_prefix: PathLike,
+        vocab_path: PathLike,
+        neox_dir: PathLike | None,
+        workers: int,
+        append_eod: bool,
+        dataset_impl: str,
+        tokenizer_type: str,
+        log_file: PathLike | None = None,
+        chunk_size: int = 10_000,
+        cleanup_temp: bool = True,
+    ) -> dict[str, Any]:
+        path, temporary, count = absolute_path("input_csv_path", input_csv_path), f"{output_prefix}_temp.jsonl", 0
+
+        def texts() -> Iterator[str]:
+            nonlocal count
+            count = 0
+            for text in filter(None, (str(document).strip() for document in Rows(text_column).read([path], "csv"))):
+                count += 1
+                yield text
+
+        result = _tokenize(texts(), output_prefix, vocab_path, append_eod, dataset_impl, tokenizer_type, log_file)
+        if not cleanup_temp:
+            with staged([Path(temporary)], True) as (hidden,), hidden.open("w", encoding="utf-8") as file:
+                file.writelines(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts())
+        return result | {
+            "source_csv": input_csv_path,
+            "text_column": text_column,
+            "total_rows": count,
+            "temp_jsonl": temporary,
+        }
+
+
+def _tokenize(
+    documents: Iterable[Document],
+    prefix: PathLike,
+    vocab_path: PathLike,
+    append_eod: bool,
+    dataset_impl: str,
+    tokenizer_type: str,
+    log_file: PathLike | None,
+) -> dict[str, Any]:
+    choice("dataset_impl", dataset_impl, ("mmap",))
+    if tokenizer_type.lower() not in ("hftokenizer", "hfgpt2tokenizer"):
+        raise InvalidInput(
+            f"tokenizer_type is {tokenizer_type!r}; expected HFTokenizer, with a tokenizer.json as vocab_path"
+        )
+    tokenizer, stem = absolute_path("vocab_path", vocab_path), f"{prefix}_text_document"
+    eod = decoder_for(tokenizer).backend.token_to_id("<|endoftext|>") if append_eod else None
+    if append_eod and eod is None:
+        raise InvalidInput(f"{tokenizer} has no <|endoftext|>, which GPT-NeoX appends. Use tokenreel.ingest with eos=")
+    encoder = Encoder(tokenizer, eod, needs_eos=False, adds_special_tokens=True)
+    # GPT-NeoX leaves out empty documents, and widens its tokens a little early.
+    dtype = np.dtype("uint16" if encoder.vocabulary_size < 65_500 else "int32")
+    written = write_corpus(
+        encoder.blocks(filter(None, documents)),
+        absolute_path("output_prefix", stem),
+        "megatron",
+        dtype,
+        tokenizer,
+        eod,
+        True,
+    )
+    log = f"{prefix}_tokenize.log" if log_file is None else log_file
+    with file_errors():
+        Path(log).write_text(f"Wrote {written.stat().st_size // dtype.itemsize} tokens to {written}\n", "utf-8")
+    return {"bin_file": f"{stem}.bin", "idx_file": f"{stem}.idx", "log_file": log}
