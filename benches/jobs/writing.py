@@ -60,9 +60,9 @@ def export_loop(bench: Bench) -> str:
     return _rows(bench)
 
 
-def schedule_order(bench: Bench) -> str:
+def schedule_order(last_mix: dict[str, object], bench: Bench) -> str:
     sources = {name: bench.inputs / f"{name}.npy" for name in ("code", "books")}
-    phases = [{"until": 0.8, "mix": {"code": 7, "books": 3}}, {"mix": {"code": [7, 4], "books": [3, 6]}}]
+    phases = [{"until": 0.8, "mix": {"code": 7, "books": 3}}, {"mix": last_mix}]
     with bench.timed():
         run = tr.schedule(sources, phases=phases, dtype="int32", seq_len=4096, batch_size=BATCH, steps=23_842)
         run._order.build()
@@ -102,6 +102,10 @@ JOBS = [
         "schedule",
         "Order of a 100B-token schedule",
         inputs.nanosets,
-        [*ours(schedule_order), Side("tokenreel's nanoset order of the same files", nanoset_order)],
+        [
+            *ours(partial(schedule_order, {"code": 4, "books": 6})),
+            Side("tokenreel, with a ramp", partial(schedule_order, {"code": [7, 4], "books": [3, 6]})),
+            Side("tokenreel's nanoset order of the same files", nanoset_order),
+        ],
     ),
 ]

@@ -16,7 +16,7 @@ from tokenreel._errors import InvalidInput, WrongType
 from tokenreel._ingest.readers import Document
 from tokenreel._tokenizer import TokenizerLike, decoder_for
 
-_BATCH_CHARACTERS = 2 << 20
+_BATCH_CHARACTERS = 1 << 20
 _COPIED_AT_ONCE = 1 << 22
 
 
@@ -68,12 +68,12 @@ class Encoder:
         return partial(backend.encode_batch_fast, add_special_tokens=self._adds_special_tokens)
 
     def blocks(self, documents: Iterable[Document]) -> Iterator[Block]:
-        """One batch is tokenized, on all cores, while the next is read and the last is written."""
-        with ThreadPoolExecutor(1) as pool:
+        """Each batch is tokenized on all cores. With two under way, none idles while a third is read or written."""
+        with ThreadPoolExecutor(2) as pool:
             pending = []
             for batch in _batches(documents):
                 pending.append(pool.submit(self._encode if isinstance(batch[0], str) else list, batch))
-                if len(pending) > 1:
+                if len(pending) > 2:
                     yield self._block(pending.pop(0).result())
             yield from (self._block(future.result()) for future in pending)
 
