@@ -104,6 +104,12 @@ def test_a_failed_export_leaves_nothing(run, tmp_path, name, settings, message):
     assert os.listdir(tmp_path) == []
 
 
+def test_a_run_is_never_exported_over_its_own_tokens(tmp_path):
+    corpus = tr.ingest(DATA / "web", tmp_path / "web")
+    with refused("own files"):
+        tr.neox(**WEB | {"data": corpus}).export(tmp_path / "web.bin", overwrite=True)
+
+
 def test_the_command_overwrites_only_when_told(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"trainer": "neox", **WEB}))
     (tmp_path / "out.jsonl").write_text("mine")

@@ -57,6 +57,7 @@ def ingest(tmp_path):
             "a.csv",
             '\ufeffMy texts\r\n\r\nID; TEXT\r\n0;"Hello; world, again"\r\n;\r\n1;"Two\n""lines"" 日本"\r\n\r\n2;=1+1;',
         ),
+        ("a.csv", 'id, text\n0, "Hello; world, again"\n1, "Two\n""lines"" 日本"\n2, =1+1'),
         ("a.tsv", 'text\nHello; world, again\n"Two\n""lines"" 日本"\n=1+1'),
         ("a.parquet", parquet(TEXTS)),
     ],
@@ -97,6 +98,8 @@ def test_a_bad_row_is_named_or_counted(ingest, tmp_path, name, contents, message
     ("name", "contents", "message"),
     [
         ("a.csv", CSV + '3,"open\n4,x\n', "line 6: its quotes do not pair up"),
+        ("a.csv", "text,text\na,b", "2 columns named"),
+        ("a.txt", "some lines\n".encode("utf-16-le"), "UTF-16"),
         ("a.csv", "id,body\n", "no column 'text'"),
         ("a.jsonl.gz", pyarrow.compress(JSONL.encode(), "gzip", asbytes=True)[:-9], "cannot be read"),
         ("a.jsonl", "\n", "no documents"),
@@ -151,6 +154,13 @@ def test_many_batches_keep_their_order(tmp_path):
     for half in (0, 1):
         (tmp_path / f"{half}.txt").write_text("\n".join(texts[half * 10_000 :][:10_000]))
     assert documents_of(tr.ingest(tmp_path / "*.txt", tmp_path / "out", tokenizer=GPT2)) == tokenized(texts)
+
+
+def test_files_of_a_folder_that_are_left_out_are_mentioned(tmp_path):
+    for name in ("a.txt", "b.md", "README.md"):
+        (tmp_path / name).write_text("text")
+    with warned("1 files in .* such as b.md"):
+        assert tr.ingest(tmp_path, tmp_path / "out/corpus", tokenizer=GPT2).num_documents == 1
 
 
 def test_a_killed_ingest_leaves_no_corpus(tmp_path):

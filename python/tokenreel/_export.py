@@ -47,6 +47,11 @@ def export(
     wanted = [choice("columns", column, ("tokens", "text")) for column in wanted]
     if format in ("bin", "npy") and columns is not None and wanted != ["tokens"]:
         raise InvalidInput(f"a .{format} file holds only tokens")
+    inputs = (
+        part for corpus in run._corpora for files in corpus._file_sets for part in (*files.parts, files.index) if part
+    )
+    if path.exists() and any(part.exists() and path.samefile(part) for part in inputs):
+        raise InvalidInput(f"{path} is one of this run's own files. Export to another")
     chosen = _chosen(run, steps, samples)
     count = sum(map(len, chosen))
     if not count or not wanted:

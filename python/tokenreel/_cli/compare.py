@@ -35,6 +35,7 @@ _PARAMETERS = ("trainer", "seq_len", "batch_size", "steps", "seed", "phases")
 def compare(target: Target, count: int, out: str | None, overwrite: bool) -> None:
     """Compare run files, or the four conditions of a set."""
     runs = _named_runs(target)
+    count = min(count, max(map(len, runs.values())))
     if out is not None:
         _write_dataset(runs, count, absolute_path("--out", out), overwrite)
     terminal.print_table(row for name, run in runs.items() for row in _mix_rows(name, run))

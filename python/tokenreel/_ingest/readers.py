@@ -45,13 +45,19 @@ def find_texts(name: Path) -> list[Path]:
         return []
     # A plain .json among data files is their metadata.
     ignored = (".", "readme", "license")
-    return [
+    chosen = [
         path
         for path in found
         if _suffix(path) in _KINDS
         and not path.name.lower().startswith(ignored)
         and not (name.is_dir() and path.suffix == ".json")
     ]
+    others = sorted(
+        path for path in set(found) - set(chosen) if path.is_file() and not path.name.lower().startswith(ignored)
+    )
+    if chosen and others:
+        warn(f"{len(others)} files in {name} are not taken for text by their endings, such as {others[0].name}")
+    return chosen
 
 
 class Rows:
@@ -91,6 +97,8 @@ class Rows:
         text = io.TextIOWrapper(
             io.BufferedReader(stream, 1 << 20), "utf-8-sig", "surrogateescape", "" if kind == "csv" else None
         )
+        if kind == "text" and text.buffer.peek(64)[:64].count(0) >= 4:
+            raise InvalidInput(f"{path} is not UTF-8, but perhaps UTF-16. Save it as UTF-8")
         readers: dict[str, Callable[[Path, TextIO], Iterator[tuple[int, Any]]]] = {
             "json": self._jsonl,
             "csv": self._csv,
@@ -144,7 +152,12 @@ class Rows:
         csv.field_size_limit(_MOST_FIELD_CHARACTERS)
         start = list(islice(lines, _MOST_TITLE_LINES))
         header_line, delimiter, names, name = self._find_header(path, start)
-        reader = csv.reader(chain(start[header_line:], lines), delimiter=delimiter, strict=True)
+        if names.count(name) > 1:
+            raise InvalidInput(f"{path} has {names.count(name)} columns named {name!r}. Rename all but one")
+        # A header typed as `id, text` shows that the space belongs to the separator.
+        reader = csv.reader(
+            chain(start[header_line:], lines), delimiter=delimiter, strict=True, skipinitialspace=name[:1] == " "
+        )
         place, holds_ids = names.index(name), name.strip().lower() in _ID_COLUMNS
         while True:
             number = header_line + reader.line_num + 1
@@ -154,7 +167,9 @@ class Rows:
                 return
             except csv.Error as error:
                 # After a stray quote there is no telling where rows begin, so this cannot be skipped.
-                raise InvalidInput(f"{path}, line {number}: its quotes do not pair up ({error})") from error
+                raise InvalidInput(
+                    f"{path}, line {number}: its quotes do not pair up ({error}). A field that begins with a quote must be quoted whole, with inner quotes doubled"
+                ) from error
             if not any(map(str.strip, row)):
                 continue
             if len(row) <= place or any(row[len(names) :]):

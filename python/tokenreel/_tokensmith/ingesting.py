@@ -80,7 +80,7 @@ def _tokenize(
     log_file: PathLike | None,
 ) -> dict[str, Any]:
     choice("dataset_impl", dataset_impl, ("mmap",))
-    if tokenizer_type.lower() not in ("hftokenizer", "hfgpt2tokenizer"):
+    if tokenizer_type.lower() != "hftokenizer":
         raise InvalidInput(
             f"tokenizer_type is {tokenizer_type!r}; expected HFTokenizer, with a tokenizer.json as vocab_path"
         )

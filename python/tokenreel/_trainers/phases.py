@@ -77,10 +77,10 @@ def checked_phases(phases: object, names: Sequence[str], clock: Clock, seq_len: 
             if is_last and until in (None, 1)
             else _end(f"until of phase {number}", until, clock, seq_len)
         )
-        if not start < stop <= clock.num_samples or (is_last and stop < clock.num_samples):
+        if not start < stop <= clock.num_samples or is_last != (stop == clock.num_samples):
             raise InvalidInput(
-                f"phase {number} starts at sample {start}, and until {until!r} ends it at {stop}. Ends must rise, "
-                f"and the last must be the run's, {clock.num_samples}. A whole number is a step"
+                f"phase {number} starts at sample {start}, and until {until!r} ends it at sample {stop}. Ends must rise, "
+                f"and only the last must be the run's: sample {clock.num_samples}, step {clock.num_steps}. A whole number is a step"
             )
         checked.append(Phase(range(start, stop), _shares(f"the mix of phase {number}", phase["mix"], names)))
     return checked
