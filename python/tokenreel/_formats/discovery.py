@@ -62,7 +62,7 @@ def _whole(path: Path) -> Path:
     if _is_prefix(path):
         return Path(f"{path}.bin")
     ingested = (Path(f"{path}{ending}") for ending in (".npy", ".ds") if not path.exists())
-    return next((file for file in ingested if file.exists()), path)
+    return next((file for file in ingested if file.exists() and not parts.whole_of(file)), path)
 
 
 def _is_prefix(path: Path) -> bool:
