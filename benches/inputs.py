@@ -94,12 +94,80 @@ def random_tokens(folder: Path) -> None:
     (folder / "flat.npy").hardlink_to(folder / "corpus.bin")
 
 
+def preference_pairs(folder: Path, rows: int = 30_000) -> None:
+    """The schema, widths and row groups of a published best-of-N set, with stretches of real text."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    tokenizer, generator = load_tokenizer(), np.random.default_rng(0)
+    source = (Path(sysconfig.get_path("stdlib")) / "pydoc_data" / "topics.py").read_text().encode("ascii", "ignore")
+    ids, pad, end, group, candidates = tokenizer.encode(source.decode()).ids, 50_257, 50_256, 1000, 16
+
+    def stretches(longest: int) -> list[list[int]]:
+        starts, sizes = generator.integers(0, len(ids) - longest, group), generator.integers(20, longest, group)
+        return [[*ids[start : start + size], end] for start, size in zip(starts, sizes, strict=True)]
+
+    def text(tokens: list[int]) -> str:
+        return tokenizer.decode(tokens, skip_special_tokens=False)
+
+    def padded(name: str, rows: list[list[int]], width: int, *, left: bool = False) -> dict[str, list[Any]]:
+        return {
+            name: [("[PAD]" * (width - len(row)), text(row))[:: 1 if left else -1] for row in rows],
+            f"{name}_tokens": [([pad] * (width - len(row)), row)[:: 1 if left else -1] for row in rows],
+        }
+
+    def table() -> Any:
+        prompts, responses = stretches(300), [stretches(800) for _ in range(candidates)]
+        rewards = np.sort(generator.random((candidates, group, 2)), axis=0)[::-1]
+        sides = padded("llama_prompt", prompts, 1024, left=True)
+        sides |= padded("llama_chosen", responses[0], 2048) | padded("llama_reject", responses[-1], 2048)
+        texts = [list(map(text, each)) for each in responses]
+        g_chosen, g_reject = rewards[0].mean(axis=1), rewards[-1].mean(axis=1)
+        return pa.table(
+            {"prompt_id": [generator.bytes(32).hex() for _ in prompts], "prompt": list(map(text, prompts))}
+            | {f"response_{number}": each for number, each in enumerate(texts)}
+            | {f"response_{number}_reward": each.tolist() for number, each in enumerate(rewards)}
+            | {"chosen": texts[0], "reject": texts[-1], "g_chosen": g_chosen, "g_reject": g_reject}
+            | {"chosen_reward": rewards[0].tolist(), "reject_reward": rewards[-1].tolist(), "gap": g_chosen - g_reject}
+            | {name: [first + second for first, second in cells] for name, cells in sides.items()}
+        )
+
+    (folder / "data").mkdir()
+    train, shards = table(), rows // 30_000
+    pq.write_table(table(), folder / "data" / "test-00000-of-00001.parquet")
+    paths = [folder / "data" / f"train-{shard:05}-of-{shards:05}.parquet" for shard in range(shards)]
+    with pq.ParquetWriter(paths[0], train.schema) as writer:
+        for _ in range(30_000 // group):
+            writer.write_table(train)
+    for path in paths[1:]:
+        path.hardlink_to(paths[0])
+
+
+def preference_pairs_300k(folder: Path) -> None:
+    preference_pairs(folder, 300_000)
+
+
 def load_tokenizer() -> Any:
     """In the form that encodes and decodes, in any version of the library."""
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_pretrained(GPT2)
     return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def much_real_text(folder: Path) -> None:
+    """The first 100M GPT-2 tokens of the installed Python sources, without copies of a file."""
+    tokenizer, wanted = load_tokenizer(), 100_000_000
+    roots = (Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib"))
+    paths = sorted({path for root in roots for path in root.rglob("*.py") if path.is_file()})
+    texts = list(dict.fromkeys(path.read_text(errors="replace") + "<|endoftext|>" for path in paths))
+    documents: list[np.ndarray] = []
+    while sum(map(len, documents)) < wanted:
+        if not (batch := texts[len(documents) : len(documents) + 200]):
+            raise SystemExit("There is too little source text here. Install the bench extra.")
+        documents += [np.array(encoding.ids, "<u2") for encoding in tokenizer.encode_batch(batch)]
+    write_index(folder / "corpus", np.array([len(document) for document in documents]))
+    np.concatenate(documents).tofile(folder / "corpus.bin")
 
 
 def real_text(folder: Path) -> None:

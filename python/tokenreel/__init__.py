@@ -1,10 +1,12 @@
 """Replay a language model's training data: exactly what it saw at step N."""
 
 from tokenreel import policies
+from tokenreel._checks import Finding, check
 from tokenreel._core import __version__
 from tokenreel._corpus import Corpus, open_corpus
 from tokenreel._errors import TokenreelError, TokenreelWarning
 from tokenreel._ingest import ingest
+from tokenreel._pairs import Pair, Pairs, open_pairs
 from tokenreel._run import Run
 from tokenreel._run_file import load_run
 from tokenreel._sample import Batch, Sample, Span
@@ -16,12 +18,16 @@ __all__ = [
     "Batch",
     "Corpus",
     "DatasetManager",
+    "Finding",
+    "Pair",
+    "Pairs",
     "Run",
     "Sample",
     "Span",
     "TokenreelError",
     "TokenreelWarning",
     "__version__",
+    "check",
     "conditions",
     "ingest",
     "load_run",
@@ -30,6 +36,7 @@ __all__ = [
     "neox",
     "olmo",
     "open_corpus",
+    "open_pairs",
     "policies",
     "sample_table",
     "schedule",

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import final
 
@@ -31,6 +31,15 @@ class Table:
         may_scan: bool,
     ) -> Table | None:
         """None if it is not cached and may not scan; empty if neither id occurs."""
+    @staticmethod
+    def extract(
+        files: Sequence[Path],
+        settings: str,
+        documents: int,
+        blocks: Iterator[tuple[bytes, NDArray[np.uint64]]],
+        cache: Path,
+    ) -> tuple[Path, int, int, Table]:
+        """Caches blocks of tokens and lengths, unless they are cached. Gives the bytes that hold the tokens."""
     @staticmethod
     def open_ends(path: Path, cache: Path) -> Table:
         """A checked `.ds.index`."""
@@ -153,6 +162,30 @@ class ByteTable:
     def decode(self, dtype: str, stored: NDArray[np.uint8]) -> str: ...
     def decode_rows(self, reader: Reader, samples: NDArray[np.uint64] | Rows) -> list[str]: ...
 
+@final
+class Surveyed:
+    """See `Found` in the core. A tally is a count, and the first few (position, length, id)."""
+
+    delimiters: int
+    unknown_ids: tuple[int, list[tuple[int, int, int]]]
+    zeros: tuple[int, list[tuple[int, int, int]]]
+    repeats: tuple[int, list[tuple[int, int, int]]]
+    undelimited: tuple[int, list[tuple[int, int, int]]]
+    stray_delimiters: tuple[int, list[tuple[int, int, int]]]
+    lengths: list[int]
+
+def survey(
+    tokens: Tokens,
+    file_ends: Sequence[int],
+    documents: Documents | None,
+    highest_id: int,
+    eos_and_bos: tuple[int | None, int | None],
+    filler: int | None,
+) -> Surveyed: ...
+def trim(values: NDArray[np.int64], offsets: NDArray[np.int64], pad: int) -> NDArray[np.int64]:
+    """For each row: its start and stop without padding, and the pads inside."""
+
+def threads() -> int: ...
 def check_memory(job: str, needed: int) -> None: ...
 def most_repeats(tokens: NDArray[np.int64], min_period: int, max_period: int) -> int: ...
 def pcg_permutation(seed: int, count: int) -> list[int]: ...

@@ -2,7 +2,6 @@
 
 import os
 import reprlib
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -14,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from tokenreel import _core
 from tokenreel._arguments import PathLike, Tokens, absolute_path, integer_dtype, position, whole_number
-from tokenreel._errors import InvalidInput, OutOfRange, TokenreelWarning, WrongType, file_errors
+from tokenreel._errors import InvalidInput, OutOfRange, WrongType, collected_warnings, file_errors
 from tokenreel._formats import FileSet, Options, find_files, open_file
 from tokenreel._formats.record import read_record
 
@@ -150,8 +149,7 @@ class Corpus:
 
 
 def _reopen(files: Sequence[FileSet], options: Options, name: str, num_tokens: int) -> Corpus:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", TokenreelWarning)
+    with collected_warnings():
         corpus = Corpus(files, options, name)
     if corpus.num_tokens != num_tokens:
         raise InvalidInput(f"{corpus.name} has {corpus.num_tokens} tokens, and had {num_tokens} when it was pickled")
@@ -177,6 +175,9 @@ def open_corpus(
     dtype: DTypeLike | None = None,
     eos: int | None = None,
     bos: int | None = None,
+    column: str | None = None,
+    split: str | None = None,
+    pad: int | None = None,
     cache_dir: PathLike | None = None,
 ) -> Corpus:
     """Maps token files as one corpus, without reading their tokens.
@@ -184,7 +185,10 @@ def open_corpus(
     `path` is a `.bin`/`.idx` prefix, a file, a folder, a glob or a list. A headerless file's
     `dtype` is told from a few of its pages unless given. `eos` or `bos` is the id that ends or
     begins each document of a file that has no index.
+
+    In Parquet or Arrow files a row of `column` is a document, without the `pad` at its ends; a
+    dataset folder's `split` is `train` unless given. That column is copied into the cache once.
     """
-    options = Options.checked(dtype, eos, bos, cache_dir)
+    options = Options.checked(dtype, eos, bos, cache_dir, column, pad)
     with file_errors():
-        return Corpus(find_files([absolute_path("path", name) for name in listed("path", path)]), options)
+        return Corpus(find_files([absolute_path("path", name) for name in listed("path", path)], split), options)

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class TokenreelError(Exception):
@@ -51,8 +52,25 @@ class InternalError(TokenreelError, RuntimeError):
     """A fault in tokenreel itself."""
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gives this thread's warnings as a list instead of showing them."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str) -> None:
     """Warns in the name of the nearest caller outside this package."""
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
+        return
     package = os.path.dirname(__file__) + os.sep
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):

@@ -1,29 +1,25 @@
 """Writes samples of a run to a file, a batch at a time."""
 
-import io
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenreel import _core, _progress
+from tokenreel import _progress
 from tokenreel._arguments import Indices, choice, whole_number
 from tokenreel._errors import InvalidInput, WrongType
-from tokenreel._output import staged
+from tokenreel._output import check_not_among, staged
+from tokenreel._row_files import ROW_FORMATS, Columns, check_spreadsheet, write_rows
 from tokenreel._tokenizer import TokenizerLike
 
 if TYPE_CHECKING:
     from tokenreel._run import Run
 
-Columns: TypeAlias = dict[str, Any]
-
-FORMATS = ("jsonl", "csv", "parquet", "bin", "npy")
+FORMATS = (*ROW_FORMATS, "bin", "npy")
 _TOKENS_AT_ONCE = 1 << 21
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 def export(
@@ -38,8 +34,7 @@ def export(
     overwrite: bool,
 ) -> None:
     format = choice("format", format or path.suffix[1:], FORMATS)
-    if spreadsheet and format != "csv":
-        raise InvalidInput(f"spreadsheet is for CSV, and this is {format}")
+    check_spreadsheet(spreadsheet, format)
     has_tokenizer = tokenizer is not None or run._tokenizer is not None
     wanted = (
         ["tokens", *["text"] * has_tokenizer] if columns is None else [columns] if isinstance(columns, str) else columns
@@ -50,14 +45,13 @@ def export(
     inputs = (
         part for corpus in run._corpora for files in corpus._file_sets for part in (*files.parts, files.index) if part
     )
-    if path.exists() and any(part.exists() and path.samefile(part) for part in inputs):
-        raise InvalidInput(f"{path} is one of this run's own files. Export to another")
+    check_not_among(path, inputs)
     chosen = _chosen(run, steps, samples)
     count = sum(map(len, chosen))
     if not count or not wanted:
         raise InvalidInput("there is nothing to export: no sample or no column was chosen")
 
-    batches = _batches(chosen, count, max(1, _TOKENS_AT_ONCE // run._width), f"Writing {path.name}")
+    batches = in_batches(chosen, count, max(1, _TOKENS_AT_ONCE // run._width), f"Writing {path.name}")
     with staged([path], overwrite) as (hidden,), hidden.open("wb") as file:
         if format in ("bin", "npy"):
             if format == "npy":
@@ -65,12 +59,7 @@ def export(
                 np.lib.format.write_array_header_1_0(file, header)
             file.writelines(run.tokens(batch).data for batch in batches)
         else:
-            writers: dict[str, Callable[[BinaryIO, Iterator[Columns]], None]] = {
-                "jsonl": _write_jsonl,
-                "parquet": _write_parquet,
-                "csv": lambda file, rows: _write_csv(file, rows, spreadsheet),
-            }
-            writers[format](file, (_columns(run, batch, wanted, tokenizer) for batch in batches))
+            write_rows(file, format, (_columns(run, batch, wanted, tokenizer) for batch in batches), spreadsheet)
 
 
 def _chosen(run: "Run", steps: Iterable[int] | None, samples: Indices | None) -> Sequence[range | NDArray[np.uint64]]:
@@ -93,7 +82,7 @@ def _chosen(run: "Run", steps: Iterable[int] | None, samples: Indices | None) ->
     return [range(run._clock.samples_of(first).start, run._clock.samples_of(last).stop) for first, last in ends]
 
 
-def _batches(
+def in_batches(
     chosen: Sequence[range | NDArray[np.uint64]], count: int, size: int, job: str
 ) -> Iterator[NDArray[np.uint64]]:
     done = 0
@@ -120,45 +109,3 @@ def _columns(
     return columns | {
         name: run.tokens(samples) if name == "tokens" else run.texts(samples, tokenizer) for name in wanted
     }
-
-
-def _write_jsonl(file: BinaryIO, batches: Iterator[Columns]) -> None:
-    import orjson
-
-    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
-    with io.BufferedWriter(io.FileIO(file.fileno(), "w", closefd=False), 1 << 20) as buffered:
-        for columns in batches:
-            rows = zip(*columns.values(), strict=True)
-            buffered.writelines(orjson.dumps(dict(zip(columns, row, strict=True)), option=options) for row in rows)
-
-
-def _write_parquet(file: BinaryIO, batches: Iterator[Columns]) -> None:
-    import pyarrow
-    import pyarrow.parquet
-
-    def table(columns: Columns) -> Any:
-        if (tokens := columns.get("tokens")) is not None:
-            offsets = np.arange(0, tokens.size + 1, tokens.shape[1], dtype=np.int32)
-            columns["tokens"] = pyarrow.ListArray.from_arrays(offsets, tokens.reshape(-1))
-        return pyarrow.table(columns)
-
-    first = table(next(batches))
-    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
-        writer.write_table(first)
-        for columns in batches:
-            writer.write_table(table(columns))
-
-
-def _write_csv(file: BinaryIO, batches: Iterator[Columns], spreadsheet: bool) -> None:
-    import pyarrow
-    import pyarrow.csv
-
-    if spreadsheet:
-        # Without it, Excel does not read UTF-8.
-        file.write("\ufeff".encode())
-    for number, columns in enumerate(batches):
-        if (tokens := columns.get("tokens")) is not None:
-            columns["tokens"] = [_core.token_list_json(tokens.dtype.name, row) for row in tokens.view(np.uint8)]
-        for name in columns.keys() & {"text", "source"} if spreadsheet else ():
-            columns[name] = [f"'{text}" if _FORMULA.match(text) else text for text in columns[name]]
-        pyarrow.csv.write_csv(pyarrow.table(columns), file, pyarrow.csv.WriteOptions(include_header=number == 0))

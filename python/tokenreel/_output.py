@@ -1,11 +1,11 @@
 """Files that appear whole or not at all."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tokenreel._errors import FileInTheWay, file_errors
+from tokenreel._errors import FileInTheWay, InvalidInput, file_errors
 
 
 @contextmanager
@@ -29,6 +29,11 @@ def staged(paths: Sequence[Path], overwrite: bool) -> Iterator[list[Path]]:
         finally:
             for source in hidden:
                 source.unlink(missing_ok=True)
+
+
+def check_not_among(path: Path, inputs: Iterable[Path]) -> None:
+    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+        raise InvalidInput(f"{path} is one of the data's own files. Export to another")
 
 
 def _check_free(paths: Sequence[Path], overwrite: bool) -> None:

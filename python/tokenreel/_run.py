@@ -15,7 +15,7 @@ from tokenreel._arguments import Indices, PathLike, Tokens, absolute_path, flag,
 from tokenreel._clock import Clock
 from tokenreel._corpus import Corpus
 from tokenreel._dataset import Dataset
-from tokenreel._errors import InvalidInput, WrongType, file_errors
+from tokenreel._errors import InvalidInput, TokenreelError, WrongType, file_errors, warn
 from tokenreel._export import export
 from tokenreel._leg import Leg, write_all
 from tokenreel._sample import Batch, Sample, from_either_end
@@ -182,6 +182,23 @@ class Run:
         for corpus, count in zip(self._corpora, self._reader.tally(start, stop), strict=True):
             counts[corpus.name] += count
         return counts
+
+    def _epoch_samples(self) -> dict[str, float | None]:
+        """By source, how many samples use it up once."""
+        return {
+            corpus.name: count
+            for leg in self._legs
+            for corpus, count in zip(leg.corpora, leg.epoch_samples, strict=True)
+        }
+
+    def _drop_unusable_tokenizer(self, consequence: str) -> None:
+        """A tokenizer that a trainer's config names need not be at hand."""
+        if self._is_tokenizer_a_guess and self._tokenizer is not None:
+            try:
+                self._decoder(None)
+            except TokenreelError as error:
+                warn(f"{consequence}; give --tokenizer for text. The config's did not load: {error}")
+                self._tokenizer = None
 
     def _sizes(self) -> list[int]:
         return [corpus.num_tokens for corpus in self._corpora]

@@ -1,6 +1,5 @@
 """From a run file or a trainer's config, and overrides, to a run."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenreel._arguments import PathLike, absolute_path, choice, optional_number, whole_number
 from tokenreel._corpus import is_one, listed
-from tokenreel._errors import InvalidInput, TokenreelError, TokenreelWarning, WrongType, warn
+from tokenreel._errors import InvalidInput, TokenreelError, WrongType, collected_warnings, warn
 from tokenreel._leg import Checkpoint, Leg
 from tokenreel._paths import anchored, remapped
 from tokenreel._run import Run
@@ -63,7 +62,7 @@ def _load(config: "Config", request: "Request") -> Run:
     if is_remap_idle and "data" not in request.overrides:
         warn("remap has no effect: no path begins with any of its prefixes")
     progress = [] if config.is_run_file else settings.pop("logged_progress", [])
-    run = _build(settings)
+    run = build(settings)
     _check_progress(run, progress)
     run._is_tokenizer_a_guess = not config.is_run_file and "tokenizer" not in request.overrides
     return run
@@ -95,7 +94,7 @@ def _changed(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
     return {key: value for key, value in merged.items() if value is not None}
 
 
-def _build(settings: dict[str, Any]) -> Run:
+def build(settings: dict[str, Any]) -> Run:
     """`settings` are those of a run file, with absolute paths."""
     if str(settings.get("trainer")).lower() == "conditions":
         settings = condition_settings(settings) | {"trainer": "schedule"}
@@ -140,9 +139,8 @@ def _stopped(leg: Leg, start: Checkpoint, last_step: int) -> tuple[Leg, Checkpoi
 
 def remake(settings: dict[str, Any], sizes: list[int]) -> Run:
     """Unpickles a run, whose warnings have been given once already."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", TokenreelWarning)
-        run = _build(settings)
+    with collected_warnings():
+        run = build(settings)
     if run._sizes() != sizes:
         raise InvalidInput(
             f"the data has changed since this run was pickled: it had {sizes} tokens, and has {run._sizes()}"

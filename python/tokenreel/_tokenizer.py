@@ -46,13 +46,23 @@ class Decoder:
         return np.array([token is not None for token in self.vocabulary] + [False])
 
     @cached_property
+    def _added(self) -> dict[int, Any]:
+        added = getattr(self.backend, "added_tokens", None)
+        if added is None:
+            added = getattr(self.backend, "added_tokens_decoder", None)
+        return dict(self.backend.get_added_tokens_decoder() if added is None else added)
+
+    @property
+    def added_ids(self) -> list[int]:
+        """Special tokens, and others that the model's own vocabulary lacks."""
+        return list(self._added)
+
+    @cached_property
     def table(self) -> _core.ByteTable | None:
         """Each id's bytes, for a byte-level tokenizer."""
         if not _is_byte_level(self._definition):
             return None
-        added = getattr(self.backend, "added_tokens", None)
-        if added is None:
-            added = self.backend.get_added_tokens_decoder()
+        added = self._added
         # Versions of the library differ on whether an added token is spelled in the byte-level alphabet.
         literal = {id: text for id in added if "\ufffd" not in (text := self.own_decode([id]))}
         literal |= {id: token.content for id, token in added.items() if self.own_decode([id]) == token.content}

@@ -10,6 +10,7 @@ import click
 from tokenreel import _progress
 from tokenreel._cli import terminal
 from tokenreel._cli.cache import cache
+from tokenreel._cli.check import check
 from tokenreel._cli.compare import compare
 from tokenreel._cli.demo import demo
 from tokenreel._cli.export import export
@@ -32,7 +33,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, info, index, show, export, ingest, compare, cache],
+    commands=[demo, info, check, index, show, export, ingest, compare, cache],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")

@@ -8,6 +8,7 @@ from tokenreel._cli import terminal
 from tokenreel._cli.target import Target, takes_target
 from tokenreel._clock import step_range
 from tokenreel._export import FORMATS
+from tokenreel._pairs import Pairs
 
 
 @click.command()
@@ -15,9 +16,9 @@ from tokenreel._export import FORMATS
 @click.option(
     "--steps", "--step", multiple=True, metavar="A:B", help="A step, or steps A to B. By default, the whole run."
 )
-@click.option("--sample", type=int, multiple=True, help="A sample, counted from 0. Repeatable.")
+@click.option("--sample", "--pair", type=int, multiple=True, help="A sample or pair, counted from 0. Repeatable.")
 @click.option("--format", "format_name", type=click.Choice(FORMATS), help="In place of the file's ending.")
-@click.option("--columns", help="tokens, text or tokens,text.")
+@click.option("--columns", help="tokens, text or tokens,text; for pairs, the fields to add.")
 @click.option("--spreadsheet", is_flag=True, help="Keep text that looks like a formula as text, in CSV.")
 @click.option("--overwrite", is_flag=True, help="Replace the file.")
 @takes_target
@@ -31,7 +32,14 @@ def export(
     spreadsheet: bool,
     overwrite: bool,
 ) -> None:
-    """Write samples as JSONL, CSV, Parquet or flat tokens."""
+    """Write samples or pairs as JSONL, CSV, Parquet or flat tokens."""
+    if not steps and isinstance(pairs := target.subject() if target.names_only_data else None, Pairs):
+        fields = None if columns is None else columns.split(",")
+        pairs.export(
+            out, sample or None, fields=fields, format=format_name, spreadsheet=spreadsheet, overwrite=overwrite
+        )
+        print(terminal.safe(f"Wrote {out}."))
+        return
     run, ranges = target.run(), [step_range("--steps", each) for each in steps]
     for each in ranges:
         run._clock.samples_of(each[-1])

@@ -1,4 +1,4 @@
-"""`tokenreel info`: what a corpus or a run holds. It reads no tokens."""
+"""`tokenreel info`: what a corpus, a run or a set of pairs holds. Only of pairs are the tokens read."""
 
 import json
 from typing import Any
@@ -6,9 +6,11 @@ from typing import Any
 import click
 
 from tokenreel._cli import terminal
+from tokenreel._cli.pairs import print_facts
 from tokenreel._cli.target import Target, takes_target
 from tokenreel._corpus import Corpus
 from tokenreel._errors import InvalidInput
+from tokenreel._pairs import Pairs
 from tokenreel._run import Run
 from tokenreel._trainers.recipe import defaults_of
 
@@ -20,10 +22,16 @@ _SHOWN_SETTINGS = ("loader", "subset", "seed", "split", "packing", "micro_batch_
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @takes_target
 def info(target: Target, step: int | None, as_json: bool) -> None:
-    """Describe a corpus, or a run and what it takes from each source."""
-    subject = target.run_or_corpus()
-    if isinstance(subject, Corpus) and step is not None:
+    """Describe a corpus, preference pairs, or a run and what it takes from each source."""
+    subject = target.subject()
+    if not isinstance(subject, Run) and step is not None:
         raise InvalidInput("--step needs a run, and not just token files")
+    if isinstance(subject, Pairs):
+        from tokenreel._pairs.facts import describe
+
+        facts = describe(subject)
+        print(json.dumps(facts)) if as_json else print_facts(facts)
+        return
     facts = _run_facts(subject, step) if isinstance(subject, Run) else _corpus_facts(subject)
     if as_json:
         print(json.dumps(facts))
@@ -49,7 +57,8 @@ def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
     return {
         "name": corpus.name,
         "format": ", ".join(sorted({file.format for file in corpus._files})),
-        "files": sum(len(file.parts) for file in corpus._files),
+        "files": sum(len(files.parts) for files in corpus._file_sets),
+        **({"column": column} if (column := corpus._files[0].column) else {}),
         "dtype": corpus.dtype.name,
         "tokens": corpus.num_tokens,
         "documents": documents.count if documents else None,
@@ -60,9 +69,7 @@ def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
 def _run_facts(run: Run, step: int | None) -> dict[str, Any]:
     counted = len(run) if step is None else run._clock.samples_of(step).stop
     samples = run._samples_by_source(0, counted)
-    epoch_samples = {
-        corpus.name: count for leg in run._legs for corpus, count in zip(leg.corpora, leg.epoch_samples, strict=True)
-    }
+    epoch_samples = run._epoch_samples()
     settings = defaults_of(run._trainer) | run._settings
     sizes = list(dict.fromkeys(stretch.batch_size for stretch in run._clock.stretches))
     return {

@@ -10,10 +10,12 @@ import click
 import numpy as np
 
 from tokenreel import _core
+from tokenreel._cli import pairs
 from tokenreel._cli.target import Target, takes_target
 from tokenreel._cli.terminal import note, safe
 from tokenreel._clock import step_range
-from tokenreel._errors import InvalidInput, TokenreelError
+from tokenreel._errors import InvalidInput
+from tokenreel._pairs import Pairs
 from tokenreel._run import Run
 
 _PRINTED_AT_ONCE = 4096
@@ -24,7 +26,11 @@ _PRINTED_AT_ONCE = 4096
 @click.option("--steps", metavar="A:B", help="The steps from A to B, both included.")
 @click.option("--consumed-samples", metavar="N", help="As the log prints it: finds the step, or checks --step.")
 @click.option("--rank", type=int, help="Only the samples that this data-parallel rank got.")
-@click.option("--sample", type=int, multiple=True, help="A sample to show, counted from 0. Repeatable.")
+@click.option(
+    "--sample", "--pair", type=int, multiple=True, help="A sample or pair to show, counted from 0. Repeatable."
+)
+@click.option("--largest", metavar="COLUMN", help="The pairs with the largest values in this column.")
+@click.option("--smallest", metavar="COLUMN", help="The pairs with the smallest values in this column.")
 @click.option("--limit", type=click.IntRange(1), help="Show at most this many samples.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each sample.")
 @takes_target
@@ -35,11 +41,19 @@ def show(
     consumed_samples: str | None,
     rank: int | None,
     sample: Sequence[int],
+    largest: str | None,
+    smallest: str | None,
     limit: int | None,
     as_json: bool,
 ) -> None:
-    """Print what the model saw at a step."""
+    """Print what the model saw at a step, or some preference pairs."""
     by_step = (step, steps, consumed_samples) != (None, None, None)
+    if not by_step and isinstance(subject := target.subject() if target.names_only_data else None, Pairs):
+        chosen_pairs = pairs.chosen_pairs(subject, sample, largest, smallest, limit or len(sample) or 1)
+        (pairs.print_json if as_json else pairs.print_pairs)(chosen_pairs)
+        return
+    if largest or smallest:
+        raise InvalidInput("--largest and --smallest are for preference pairs, and go without steps")
     if by_step == bool(sample) or (step is not None and steps is not None) or (sample and rank is not None):
         raise InvalidInput(
             "give one of --step N, --steps A:B, --consumed-samples N or --sample N; --rank goes with steps"
@@ -49,7 +63,7 @@ def show(
     if by_step:
         chosen = _chosen_steps(run, step, steps, consumed_samples)
         indices = chain.from_iterable(run.step(number, rank=rank).indices.tolist() for number in chosen)
-    _check_tokenizer(run)
+    run._drop_unusable_tokenizer("showing ids")
     remaining = islice(indices, limit)
     while some := list(islice(remaining, _PRINTED_AT_ONCE)):
         (print_json if as_json else print_samples)(run, some)
@@ -90,16 +104,6 @@ def _step_after(run: Run, consumed_samples: str) -> int:
             "Check the batch size and its schedule"
         )
     return step
-
-
-def _check_tokenizer(run: Run) -> None:
-    """A tokenizer that a trainer's config names need not be at hand."""
-    if run._is_tokenizer_a_guess and run._tokenizer is not None:
-        try:
-            run._decoder(None)
-        except TokenreelError as error:
-            note(f"warning: showing ids; give --tokenizer for text. The config's did not load: {error}")
-            run._tokenizer = None
 
 
 def print_json(run: Run, indices: Sequence[int]) -> None:

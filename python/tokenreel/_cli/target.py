@@ -1,6 +1,5 @@
 """What a command works on: a run file or token files, and flags that override or replace settings."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -9,17 +8,13 @@ from typing import Any
 
 import click
 
-from tokenreel._corpus import Corpus, open_corpus
-from tokenreel._errors import InvalidInput
-from tokenreel._formats import record
-from tokenreel._formats.discovery import may_hold_tokens
+from tokenreel._corpus import Corpus
+from tokenreel._errors import InvalidInput, WrongType
+from tokenreel._pairs import Pairs
 from tokenreel._paths import anchored
 from tokenreel._run import Run
 from tokenreel._run_file import load_run
-
-_CONFIG_SUFFIXES = {".yaml", ".yml", ".json", ".sh", ".log"}
-_BESIDE_TOKENS = re.compile(r"(readme|licen[cs]e|\.).*|.*\.(md|md5|sha256|index|metadata|loss)", re.IGNORECASE)
-_CORPUS_SETTINGS = ("dtype", "eos", "bos", "cache_dir")
+from tokenreel._subjects import Subject, is_config, names_only_data, open_data
 
 
 @dataclass(frozen=True)
@@ -29,7 +24,7 @@ class Target:
 
     def run(self) -> Run:
         if not self.run_files and "trainer" not in self.settings:
-            raise InvalidInput(
+            raise WrongType(
                 "expected a run file or a trainer's config, or token files with --trainer, --seq-len, --batch-size and "
                 "--train-steps"
             )
@@ -45,14 +40,17 @@ class Target:
         request = _configs.Request(dict(self.settings), self.settings.get("remap"), [paths[0].parent])
         return anchored(_configs.read_files(paths, request).settings, paths[0].parent).get(name)
 
+    @property
+    def names_only_data(self) -> bool:
+        return not self.run_files and names_only_data(self.settings)
+
+    def subject(self) -> Subject:
+        return open_data(self.settings) if self.names_only_data else self.run()
+
     def run_or_corpus(self) -> Run | Corpus:
-        if (
-            self.run_files
-            or self.settings.keys() - {"data", "tokenizer", *_CORPUS_SETTINGS}
-            or "data" not in self.settings
-        ):
-            return self.run()
-        return open_corpus(self.settings["data"], **{name: self.settings.get(name) for name in _CORPUS_SETTINGS})
+        if isinstance(subject := self.subject(), Pairs):
+            raise InvalidInput(f"{subject.name} holds preference pairs. Give --column, to take one column as a corpus")
+        return subject
 
 
 # Flags that stand for the run file's setting of the same name.
@@ -62,7 +60,7 @@ _SETTINGS: dict[str, tuple[type, str]] = {
     "batch_size": (int, "The global batch, in sequences."),
     "train_steps": (int, "The length of the whole run: the setting `steps`."),
     "seed": (int, "The data seed."),
-    "split": (str, "The trainer's ratios, such as 969,30,1."),
+    "split": (str, "The trainer's ratios, such as 969,30,1; or, without a run, a dataset's split."),
     "weights": (str, "A weight for each dataset, such as 0.7,0.3."),
     "micro_batch_size": (int, "Sequences per rank in one pass."),
     "data_parallel": (int, "The number of data-parallel ranks."),
@@ -74,6 +72,8 @@ _SETTINGS: dict[str, tuple[type, str]] = {
     "dtype": (str, "The type of a headerless file's tokens."),
     "eos": (int, "The id that ends each document of a flat file."),
     "bos": (int, "The id that begins each document of a flat file."),
+    "column": (str, "The column of tokens in Parquet or Arrow files."),
+    "pad": (int, "The id to strip from the ends of their rows."),
     "tokenizer": (str, "A hub name or a tokenizer.json."),
     "cache_dir": (str, "Where to keep indices."),
 }
@@ -113,7 +113,7 @@ def _target(paths: Sequence[str], data: Sequence[str], settings: dict[str, Any],
         settings["steps"] = settings.pop("train_steps")
     if "weights" in settings:
         settings["weights"] = _parse(f"[{settings['weights'].strip('[]')}]")
-    run_files = [path for path in paths if _is_config(Path(path))]
+    run_files = [path for path in paths if is_config(Path(path))]
     # After `--data parts.*`, the shell leaves all but the first part among the arguments.
     if names := [*data, *(path for path in paths if path not in run_files)]:
         settings["data"] = names[0] if len(names) == 1 and "weights" not in settings else names
@@ -121,19 +121,6 @@ def _target(paths: Sequence[str], data: Sequence[str], settings: dict[str, Any],
         # As a number, 3.10 would be 3.1.
         settings[name.replace("-", "_")] = value if name.endswith("version") else _parse(value)
     return Target(run_files, settings)
-
-
-def _is_config(path: Path) -> bool:
-    """Scripts and logs go by any name, so any other text file counts, but for those that lie among tokens."""
-    if path.name.endswith((record.SUFFIX, record.TOKENIZER_SUFFIX)):
-        return False
-    if path.suffix.lower() in _CONFIG_SUFFIXES:
-        return True
-    if may_hold_tokens(path) or not path.is_file() or _BESIDE_TOKENS.fullmatch(path.name):
-        return False
-    with path.open("rb") as file:
-        start = file.read(64)
-    return b"\0" not in start and start.isascii()
 
 
 def _pair(flag: str, form: str, text: str) -> tuple[str, str]:

@@ -4,11 +4,13 @@ import glob
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from tokenreel._arguments import suggestion
 from tokenreel._errors import InvalidInput, MissingFile, warn
 from tokenreel._formats import parts, record
+from tokenreel._tables import splits
 
 _TOKEN_SUFFIXES = {".bin", ".idx", ".npy", ".ds"}
 _SIDECARS = (".ds.index", ".ds.metadata", ".ds.loss", record.SUFFIX, record.TOKENIZER_SUFFIX)
@@ -28,8 +30,42 @@ class FileSet:
     index: Path | None = None
 
 
-def find_files(names: Sequence[Path]) -> list[FileSet]:
+def find_files(names: Sequence[Path], split: str | None = None) -> list[FileSet]:
     """Keeps the order and the repeats of `names`. Parts become one file, where the first stood."""
+    found: list[FileSet] = []
+    for are_tables, some in groupby(names, key=_names_tables):
+        alike = list(some)
+        if split is not None and not are_tables:
+            raise InvalidInput(f"{alike[0]} is no Parquet or Arrow dataset, so it has no split {split!r}")
+        found += _table_sets(alike, split) if are_tables else _token_files(alike)
+    return found
+
+
+def _names_tables(name: Path) -> bool:
+    """Beside token files, tables are the text that those were made from."""
+    if splits.is_table(name):
+        return True
+    if _is_prefix(name) or name.is_file():
+        return False
+    beside = name.iterdir() if name.is_dir() else map(Path, glob.glob(str(name), recursive=True))
+    return not any(map(may_hold_tokens, beside)) and bool(splits.tables_at(name))
+
+
+def _table_sets(names: Sequence[Path], split: str | None) -> list[FileSet]:
+    """A folder or a glob is one table, and so are shards that are listed in a row."""
+    sets: list[list[Path]] = []
+    for name in names:
+        if not (tables := splits.tables_at(name)):
+            raise MissingFile(f"{name}: found no Parquet or Arrow files")
+        files = splits.choose_split(name, tables, split)
+        if sets and files == [name] and name not in sets[-1] and splits.set_name(name) == splits.set_name(sets[-1][0]):
+            sets[-1] += files
+        else:
+            sets.append(files)
+    return [FileSet(splits.name_of(files), tuple(files)) for files in sets]
+
+
+def _token_files(names: Sequence[Path]) -> list[FileSet]:
     paths = [path for name in names for path in _expand(name)]
     paths = [path for path in paths if not path.name.endswith(_SIDECARS)] or paths
     if any(map(parts.whole_of, paths)):
@@ -121,7 +157,7 @@ def _expand(name: Path) -> list[Path]:
     # A broken link stays in, to be reported: without it every later file would move.
     files = sorted((path for path in matches if not path.is_dir()), key=os.fspath)
     if not files:
-        raise MissingFile(f"{name}: found no token files (.bin, .npy, .ds, or parts of one)")
+        raise MissingFile(f"{name}: found no token files (.bin, .npy, .ds, .parquet, .arrow, or parts of one)")
     return _one_name_each(name, files)
 
 

@@ -14,7 +14,7 @@ from tokenreel._formats.token_file import Part
 PAGE = 4096
 _SAMPLED_PAGES = 8
 # Above any vocabulary, and below what two ids of 16-bit text make when read as one.
-_MOST_IDS = 1 << 21
+MOST_IDS = 1 << 21
 _MASKED_LABEL = np.uint32(2**32 - 100)
 
 
@@ -27,28 +27,30 @@ def sample_pages(parts: Sequence[Part]) -> NDArray[np.uint8]:
 
 def choose_dtype(name: Path, given: np.dtype[Any] | None, pages: NDArray[np.uint8], wide: str) -> np.dtype[Any]:
     """`wide` is what this kind of file has if its tokens take four bytes."""
-    words = pages[: len(pages) // 4 * 4].view("<u4")
-    width = _likely_width(words)
+    width = likely_width(pages)
     likely = None if width is None else np.dtype({2: "uint16", 4: wide, 8: "int64"}[width])
     if given is None:
         if likely is None:
             raise InvalidInput(f"cannot tell the dtype of {name} from its contents. Give dtype: uint16 or {wide}")
         return likely
     is_other_width = given.itemsize not in (1, width)
-    if likely is not None and (is_other_width or (given == np.int16 and (words.view("<i2") < -100).any())):
+    if likely is not None and (
+        is_other_width or (given == np.int16 and (pages[: len(pages) // 2 * 2].view("<i2") < -100).any())
+    ):
         warn(f"{name} is read as {given}, as asked, but its contents look like {likely}")
     return given
 
 
-def _likely_width(words: NDArray[np.uint32]) -> int | None:
+def likely_width(pages: NDArray[np.uint8]) -> int | None:
     """Bytes per token, where the sample leaves no doubt."""
+    words = pages[: len(pages) // 4 * 4].view("<u4")
     if np.count_nonzero(words[::2]) >= 16 and not words[1::2].any():
         return 8
     words = words[words != _MASKED_LABEL]
     if not words.any():
         return None
-    if np.count_nonzero(words >= _MOST_IDS) > np.count_nonzero(words) // 8:
+    if np.count_nonzero(words >= MOST_IDS) > np.count_nonzero(words) // 8:
         return 2
     # With a tiny vocabulary, both halves are small in either reading.
     low, high = words & 0xFFFF, words >> 16
-    return 4 if words.max() < _MOST_IDS and (not high.any() or low.max() >= 256) else None
+    return 4 if words.max() < MOST_IDS and (not high.any() or low.max() >= 256) else None

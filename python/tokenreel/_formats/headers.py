@@ -15,7 +15,7 @@ _LLM_C = {20240520: (1, "uint16"), 20240801: (7, "uint32")}
 _LLM_C_BYTES = 1024
 _OTHER_FORMATS = {
     b"MMIDIDX": "a Megatron index; name it .idx, beside its .bin",
-    b"PAR1": "a Parquet file",
+    b"PAR1": "a Parquet file; name it .parquet",
     b"PK\x03\x04": "a zip archive or a PyTorch file",
     b"\x1f\x8b\x08\x00": "compressed with gzip; unpack it",
     b"\x1f\x8b\x08\x08": "compressed with gzip; unpack it",

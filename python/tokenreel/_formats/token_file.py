@@ -22,6 +22,8 @@ class Options:
     eos: int | None
     bos: int | None
     cache: Path
+    column: str | None = None
+    pad: int | None = None
     recorded_dtype: np.dtype[Any] | None = None
     """What ingest wrote, which needs no telling."""
     is_bare: bool = False
@@ -31,13 +33,21 @@ class Options:
 
     @classmethod
     def checked(
-        cls, dtype: DTypeLike | None, eos: int | None, bos: int | None, cache_dir: PathLike | None
+        cls,
+        dtype: DTypeLike | None,
+        eos: int | None,
+        bos: int | None,
+        cache_dir: PathLike | None,
+        column: str | None = None,
+        pad: int | None = None,
     ) -> "Options":
         return cls(
             None if dtype is None else integer_dtype(dtype),
             optional_number("eos", eos),
             optional_number("bos", bos),
             index_folder(cache_dir),
+            column,
+            optional_number("pad", pad, -(2**63)),
         )
 
 
@@ -64,6 +74,8 @@ class TokenFile:
     has_header: bool = False
     unindexed_bytes: int = 0
     """How much longer the file is than its index says."""
+    column: str | None = None
+    """The column of a table that its tokens were copied from."""
 
     @property
     def num_tokens(self) -> int:

@@ -50,6 +50,8 @@ def neox(
     data_parallel: int | None = None,
     python_version: str | None = None,
     index_dir: PathLike | None = None,
+    column: str | None = None,
+    pad: int | None = None,
     tokenizer: TokenizerLike | None = None,
     cache_dir: PathLike | None = None,
 ) -> Leg:
@@ -63,7 +65,7 @@ def neox(
     if subset != "train":
         whole = Clock.steady(evaluation_batches(subset, whole.num_steps, eval_interval, eval_iters), batch_size, layout)
     packer, name, request = Packer.checked(seq_len, seed, packing, allow_chopped), SUBSETS[subset], whole.num_samples
-    options = Options.checked(None, None, None, cache_dir)
+    options = Options.checked(None, None, None, cache_dir, column, pad)
     paths, weights = for_subset("data", data, subset), for_subset("weights", weights, subset)
     labels = for_subset("labels", labels, subset)
     corpora = open_datasets(paths, options)

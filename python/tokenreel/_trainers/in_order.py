@@ -28,6 +28,8 @@ def sequential(
     bos: int | None = None,
     micro_batch_size: int | None = None,
     data_parallel: int | None = None,
+    column: str | None = None,
+    pad: int | None = None,
     tokenizer: TokenizerLike | None = None,
     cache_dir: PathLike | None = None,
 ) -> Leg:
@@ -38,7 +40,7 @@ def sequential(
     """
     seq_len, size = whole_number("seq_len", seq_len, 1, MOST_SEQ_LEN), whole_number("batch_size", batch_size, 1)
     layout = Layout.checked(micro_batch_size, data_parallel)
-    corpora = open_datasets(data, Options.checked(dtype, eos, bos, cache_dir))
+    corpora = open_datasets(data, Options.checked(dtype, eos, bos, cache_dir, column, pad))
     shapes = {
         _shape(file, seq_len, optional_number("stride", stride, 1)) for corpus in corpora for file in corpus._files
     }

@@ -52,6 +52,8 @@ def megatron(
     index_dir: PathLike | None = None,
     trainer_paths: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
     tokenizer_identifiers: Mapping[str, Any] | None = None,
+    column: str | None = None,
+    pad: int | None = None,
     tokenizer: TokenizerLike | None = None,
     cache_dir: PathLike | None = None,
 ) -> Leg:
@@ -78,7 +80,7 @@ def megatron(
         )
         request = clock.num_samples
 
-    options = Options.checked(None, None, None, cache_dir)
+    options = Options.checked(None, None, None, cache_dir, column, pad)
     paths, weights = packing.for_subset("data", data, subset), packing.for_subset("weights", weights, subset)
     corpora = open_datasets(paths, options)
     given = None if weights is None else checked_weights(weights, corpora)

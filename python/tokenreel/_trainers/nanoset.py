@@ -44,6 +44,8 @@ def nanotron(
     bos: int | None = None,
     micro_batch_size: int | None = None,
     data_parallel: int | None = None,
+    column: str | None = None,
+    pad: int | None = None,
     tokenizer: TokenizerLike | None = None,
     cache_dir: PathLike | None = None,
 ) -> Leg:
@@ -56,7 +58,7 @@ def nanotron(
     clock = Clock.steady(
         steps, batch_size, Layout.checked(micro_batch_size, data_parallel, is_nanoset), checkpoint.steps
     )
-    options = replace(Options.checked(dtype, eos, bos, cache_dir), is_bare=True)
+    options = replace(Options.checked(dtype, eos, bos, cache_dir, column, pad), is_bare=True)
     setup = _Setup(whole_number("seq_len", seq_len, 1, MOST_SEQ_LEN), int(batch_size), is_nanoset, options)
     first_stage = {"step": 1, "data": data, "weights": weights, "seed": seed, "shuffle_files": shuffle_files}
 

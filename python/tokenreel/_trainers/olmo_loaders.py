@@ -54,6 +54,8 @@ def olmo(
     micro_batch_size: int | None = None,
     data_parallel: int | None = None,
     index_dir: PathLike | None = None,
+    column: str | None = None,
+    pad: int | None = None,
     tokenizer: TokenizerLike | None = None,
     cache_dir: PathLike | None = None,
 ) -> Leg:
@@ -85,7 +87,7 @@ def olmo(
             f"max_target_sequence_length is {max_target_sequence_length}; expected a multiple of {seq_len}"
         )
 
-    options = replace(Options.checked(dtype, eos, bos, cache_dir), is_bare=True, wide_dtype="uint32")
+    options = replace(Options.checked(dtype, eos, bos, cache_dir, column, pad), is_bare=True, wide_dtype="uint32")
     corpora = open_datasets(data, options)
     stretches = file_windows(corpora, lambda count: count // (group * seq_len) * group)
     instances = _core.Order.windows(stretches, seq_len, seq_len)

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import numbers
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from tokenreel._arguments import MOST_SEQ_LEN, PathLike, absolute_path, choice, 
 from tokenreel._clock import Clock, Layout
 from tokenreel._corpus import Corpus, listed
 from tokenreel._errors import InvalidInput, WrongType, warn
-from tokenreel._formats import Options, find_files
+from tokenreel._formats import FileSet, Options, find_files
 from tokenreel._leg import Checkpoint, Leg
 from tokenreel._run import Run
 from tokenreel._tokenizer import TokenizerLike
@@ -42,6 +43,8 @@ def schedule(
     bos: int | None = None,
     micro_batch_size: int | None = None,
     data_parallel: int | None = None,
+    column: str | None = None,
+    pad: int | None = None,
     tokenizer: TokenizerLike | None = None,
     cache_dir: PathLike | None = None,
 ) -> Leg:
@@ -56,7 +59,7 @@ def schedule(
     clock = Clock.steady(steps, batch_size, Layout.checked(micro_batch_size, data_parallel))
     seq_len, seed = whole_number("seq_len", seq_len, 1, MOST_SEQ_LEN), whole_number("seed", seed)
     options, checked = (
-        Options.checked(dtype, eos, bos, cache_dir),
+        Options.checked(dtype, eos, bos, cache_dir, column, pad),
         checked_phases(phases, list(sources), clock, seq_len),
     )
     corpora = [_open_source(name, data, options) for name, data in sources.items()]
@@ -99,11 +102,13 @@ def _open_source(name: str, data: Data, options: Options) -> Corpus:
         corpus = copy.copy(reopened(data, options))
         corpus._name = name
         return corpus
-    items = listed(name, data)
-    paths = [
-        path for item in items for path in ([file.name for file in item._files] if isinstance(item, Corpus) else [item])
-    ]
-    return Corpus(find_files([absolute_path(name, path) for path in paths]), options, name)
+    files: list[FileSet] = []
+    for are_opened, items in groupby(listed(name, data), key=lambda item: isinstance(item, Corpus)):
+        if are_opened:
+            files += [each for corpus in items for each in corpus._file_sets]
+        else:
+            files += find_files([absolute_path(name, item) for item in items])
+    return Corpus(files, options, name)
 
 
 class _Stream:

@@ -54,7 +54,9 @@ def _open_folder(folder: PathLike, options: Options) -> Corpus:
 
 def reopened(corpus: Corpus, options: Options) -> Corpus:
     """The corpus itself, unless the recipe asks to read it in another way."""
-    changes = {key: value for key in ("dtype", "eos", "bos") if (value := getattr(options, key)) is not None}
+    changes = {
+        key: value for key in ("dtype", "eos", "bos", "column", "pad") if (value := getattr(options, key)) is not None
+    }
     if options.is_bare and any(file.has_header for file in corpus._files):
         changes["is_bare"] = True
     return Corpus(corpus._file_sets, replace(corpus._options, **changes)) if changes else corpus

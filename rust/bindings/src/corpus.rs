@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use numpy::PyArray1;
 use numpy::ndarray::ArrayView1;
+use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
-use tokenreel_core::Result;
-use tokenreel_core::corpus::{self, Delimiters, Idx, Part};
+use pyo3::types::PyIterator;
+use tokenreel_core::corpus::{self, Block, Delimiters, Extraction, Idx, Part};
 use tokenreel_core::files::{Array, Cache, Cached, Map, Recipe};
 use tokenreel_core::task::Watcher;
+use tokenreel_core::{Error, Result};
 
 use crate::call::call;
 
@@ -55,6 +56,11 @@ impl Table {
     }
 }
 
+fn as_block(block: &Bound<'_, PyAny>) -> PyResult<Block> {
+    let (tokens, lengths): (&[u8], PyReadonlyArray1<'_, u64>) = block.extract()?;
+    Ok((tokens.into(), lengths.as_slice()?.into()))
+}
+
 #[pymethods]
 impl Table {
     #[staticmethod]
@@ -76,6 +82,31 @@ impl Table {
         let (eos, bos) = eos_and_bos;
         let scan = Cached::new(Delimiters { tokens: tokens.0.clone(), file_ends, eos, bos }, &Cache { folder: cache });
         call(py, |watcher| Self::of_ends(&scan, may_scan, watcher))
+    }
+
+    #[staticmethod]
+    fn extract(
+        py: Python<'_>,
+        files: Vec<PathBuf>,
+        settings: &str,
+        documents: u64,
+        blocks: Py<PyIterator>,
+        cache: PathBuf,
+    ) -> PyResult<(PathBuf, u64, u64, Self)> {
+        let raised = OnceLock::new();
+        let next_block = || {
+            let block = Python::attach(|py| blocks.bind(py).clone().next().map(|block| as_block(&block?)).transpose());
+            block.map_err(|error| raised.set(error)).or(Err(Error::Stopped))
+        };
+        let extracted = call(py, |watcher| {
+            let files: Vec<Map> = files.iter().map(|path| Map::open(path)).collect::<Result<_>>()?;
+            let extraction = Extraction { files: &files, settings, documents, next_block: &next_block };
+            let cached = Cached::new(extraction, &Cache { folder: cache });
+            let [tokens, ends] = cached.get(watcher)?;
+            let (size, ends) = (tokens.map().len() as u64, corpus::Table::Ends(Array::open(ends.map().path())?));
+            Ok((tokens.map().path().into(), size - tokens.size(), size, Self(Arc::new(ends))))
+        });
+        extracted.map_err(|error| raised.into_inner().unwrap_or(error))
     }
 
     #[staticmethod]

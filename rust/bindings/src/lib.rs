@@ -5,6 +5,7 @@ mod corpus;
 mod decode;
 mod order;
 mod rows;
+mod survey;
 
 #[pyo3::pymodule]
 mod _core {
@@ -15,7 +16,9 @@ mod _core {
     #[pymodule_export]
     use crate::order::{Order, pcg_permutation};
     #[pymodule_export]
-    use crate::rows::{Reader, Rows, check_memory, most_repeats};
+    use crate::rows::{Reader, Rows, check_memory, most_repeats, threads};
+    #[pymodule_export]
+    use crate::survey::{Surveyed, survey, trim};
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "the name is Python's")]

@@ -113,3 +113,8 @@ pub fn most_repeats(
     let tokens = tokens.as_slice()?;
     call(py, |_| Ok(repetition::most_repeats(tokens, min_period..=max_period)))
 }
+
+#[pyfunction]
+pub fn threads() -> usize {
+    tokenreel_core::task::threads()
+}

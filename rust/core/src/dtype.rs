@@ -20,7 +20,7 @@ pub enum Dtype {
 }
 
 /// The Rust side of a [`Dtype`].
-pub trait Integer: Pod + Eq + Default + Send + Sync + Into<i128> + TryFrom<i128> + itoa::Integer {
+pub trait Integer: Pod + Ord + Default + Send + Sync + Into<i128> + TryFrom<i128> + itoa::Integer {
     const DTYPE: Dtype;
 
     /// Keeps the low bits.

@@ -13,10 +13,12 @@ pub mod gather;
 mod group;
 pub mod json;
 pub mod order;
+pub mod padding;
 pub mod random;
 pub mod repetition;
 pub mod resources;
 mod simd;
+pub mod survey;
 pub mod task;
 #[cfg(test)]
 mod testing;

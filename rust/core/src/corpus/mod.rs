@@ -2,12 +2,14 @@
 
 mod delimiters;
 mod documents;
+mod extracted;
 mod idx;
 mod sidecars;
 mod tokens;
 
 pub use delimiters::Delimiters;
 pub use documents::{Documents, Table};
+pub use extracted::{Block, Extraction};
 pub use idx::Idx;
 pub use sidecars::{DolmaRows, open_ends};
 pub use tokens::{Part, Tokens};

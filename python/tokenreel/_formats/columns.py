@@ -1,0 +1,57 @@
+"""A column of token lists in Parquet or Arrow files. It is copied into the cache once, and mapped from there."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenreel import _core
+from tokenreel._errors import InvalidInput
+from tokenreel._formats.discovery import FileSet
+from tokenreel._formats.token_file import Options, Part, TokenFile
+from tokenreel._tables.padding import unpadded
+from tokenreel._tables.reading import Table, holds_tokens
+
+_USUAL_NAMES = ("input_ids", "token_ids", "tokens", "ids")
+
+
+def open_column(files: FileSet, options: Options) -> TokenFile:
+    table = Table(files.parts)
+    column = _only_token_column(table) if options.column is None else options.column
+    table.require_tokens(column)
+    stored = np.dtype(str(table.schema.field(column).type.value_type))
+    # Libraries save ids as int64 whatever the vocabulary.
+    dtype = options.dtype or (stored if stored.itemsize in (2, 4) else np.dtype("int32"))
+    settings = f"{column!r} as {dtype}, pad {options.pad}" + ", which is EOS" * (options.pad == options.eos)
+    blocks = _blocks(table, column, dtype, options)
+    path, start, stop, documents = _core.Table.extract(files.parts, settings, table.num_rows, blocks, options.cache)
+    if start == stop:
+        raise table.refuse(column, "holds no tokens")
+    return TokenFile(
+        files.name, "Parquet or Arrow", dtype, (Part(path, start, stop),), lambda _: documents, column=column
+    )
+
+
+def _only_token_column(table: Table) -> str:
+    candidates = [field.name for field in table.schema if holds_tokens(field.type)]
+    usual = [name for name in table.names if name.lower() in _USUAL_NAMES]
+    if len(found := [name for name in candidates if name in usual] or candidates or usual) != 1:
+        choices = f"Give column as one of {', '.join(found)}" if found else "Tokenize text with ingest"
+        raise InvalidInput(
+            f"{table.paths[0]} has {len(found) or 'no'} columns of tokens. {choices}. "
+            f"The columns are: {', '.join(table.names)}"
+        )
+    return str(found[0])
+
+
+def _blocks(
+    table: Table, column: str, dtype: np.dtype[Any], options: Options
+) -> Iterator[tuple[bytes, NDArray[np.uint64]]]:
+    for piece in table.pieces([column]):
+        rows = unpadded(*table.lists(piece, column), options.pad, options.eos)
+        ids = rows.joined()
+        tokens = ids.astype(dtype)
+        if len(misfits := ids[tokens != ids]):
+            raise table.refuse(column, f"holds {misfits[0]}, which {dtype} cannot. Give a wider dtype", piece.path)
+        yield tokens.tobytes(), rows.lengths.astype(np.uint64)

@@ -1,0 +1,1 @@
+"""Parquet and Arrow files whose columns hold tokens. pyarrow is loaded only once one is opened."""

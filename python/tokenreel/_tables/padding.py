@@ -1,0 +1,59 @@
+"""Rows of tokens, and the padding around them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenreel import _core
+
+Ints = NDArray[np.int64]
+
+
+class Rows(NamedTuple):
+    """Row `r` is stored as `values[offsets[r]:offsets[r + 1]]`, and without padding is `values[starts[r]:stops[r]]`."""
+
+    values: Ints
+    offsets: Ints
+    starts: Ints
+    stops: Ints
+    pads_inside: Ints
+
+    @property
+    def lengths(self) -> Ints:
+        return self.stops - self.starts
+
+    def row(self, place: int) -> Ints:
+        return self.values[self.starts[place] : self.stops[place]]
+
+    def joined(self) -> Ints:
+        lengths = self.lengths
+        if lengths.sum() == len(self.values):
+            return self.values
+        places: Ints = np.arange(lengths.sum()) + np.repeat(self.stops - np.cumsum(lengths), lengths)
+        return self.values[places]
+
+
+def unpadded(values: Ints, offsets: Ints, pad: int | None, eos: int | None = None) -> Rows:
+    """A pad that is also `eos` is a real token within a row, and once at its end."""
+    none = np.zeros(len(offsets) - 1, np.int64)
+    if pad is None:
+        return Rows(values, offsets, offsets[:-1], offsets[1:], none)
+    starts, stops, inside = _core.trim(values, offsets, pad).T
+    if pad == eos:
+        return Rows(values, offsets, starts, np.minimum(stops + 1, offsets[1:]), none)
+    return Rows(values, offsets, starts, stops, inside)
+
+
+def likely_pad(columns: Iterable[tuple[Ints, Ints]]) -> int | None:
+    """In columns whose rows have one width, the id that most often stands twice at an end of a row."""
+    votes = Counter[int]()
+    for values, offsets in columns:
+        widths = np.diff(offsets)
+        if len(widths) and widths.min() == widths.max() > 1:
+            rows = values.reshape(len(widths), -1)
+            for outer, inner in ((0, 1), (-1, -2)):
+                votes.update(rows[rows[:, outer] == rows[:, inner], outer].tolist())
+    return votes.most_common(1)[0][0] if votes else None

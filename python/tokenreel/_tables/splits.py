@@ -1,0 +1,96 @@
+"""Finds the Parquet or Arrow files behind a name, and tells a Hugging Face dataset's splits apart."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from tokenreel._errors import InvalidInput, MissingFile, warn
+
+SUFFIXES = (".parquet", ".pq", ".arrow", ".feather")
+_DEEPEST = 3
+_SHARD = re.compile(r"(?P<stem>.+)-(?P<number>\d+)-of-(?P<count>\d+)(-[0-9a-f]+)?")
+_SPLIT = re.compile(r"(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval)(_[a-z]+)*(?![a-z])")
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
+def tables_at(name: Path) -> list[Path]:
+    """The tables that a file, folder or glob names, sorted. Empty if it names none."""
+    if name.is_dir():
+        found = [path for depth in range(_DEEPEST) for path in name.glob("*/" * depth + "*")]
+        # What `datasets` leaves beside its data, and hidden files.
+        found = [path for path in found if not re.search(r"/(\.|cache-\w+\.arrow$)", f"/{path.relative_to(name)}")]
+    elif name.exists() or glob.escape(str(name)) == str(name):
+        return [name] * is_table(name)
+    else:
+        found = [Path(match) for match in glob.glob(str(name), recursive=True)]
+    tables = [path for path in found if is_table(path) and not path.is_dir()]
+    return sorted(tables, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), os.fspath(path)))
+
+
+def set_name(path: Path) -> Path:
+    """What the shards of one table have in common."""
+    shard = _SHARD.fullmatch(path.stem)
+    return path.with_name(shard["stem"]) if shard else path
+
+
+def name_of(tables: Sequence[Path]) -> Path:
+    """The one file, or what shards' names begin with, or else their folder."""
+    names = {set_name(path) for path in tables}
+    return tables[0] if len(tables) == 1 else names.pop() if len(names) == 1 else Path(os.path.commonpath(tables))
+
+
+def splits_of(name: Path, tables: Sequence[Path]) -> dict[str, list[Path]]:
+    splits: dict[str, list[Path]] = {}
+    root = name if name.is_dir() else Path(os.path.commonpath([path.parent for path in tables]))
+    for path in tables:
+        splits.setdefault(_split_of(path, root), []).append(path)
+    return splits
+
+
+def _split_of(path: Path, root: Path) -> str:
+    if path.with_name("state.json").exists() and path.parent.with_name("dataset_dict.json").exists():
+        return path.parent.name
+    if path.parent.name == "data" and set_name(path) != path and set_name(path).name != "data":
+        return set_name(path).name
+    named = (_SPLIT.search(part.lower()) for part in reversed(path.relative_to(root).parts))
+    return next((found[0] for found in named if found), "train")
+
+
+def choose_split(name: Path, tables: Sequence[Path], split: str | None) -> list[Path]:
+    """Without `split`, a folder gives its only split or else `train`, and a glob gives all that it matches."""
+    splits = splits_of(name, tables)
+    if split is None and (len(splits) == 1 or not name.is_dir()):
+        if len(splits) > 1:
+            warn(f"{name} matches files of the splits {', '.join(splits)}, which are taken together in sorted order")
+        chosen = list(tables)
+    elif (chosen := splits.get(split or "train", [])) == []:
+        raise InvalidInput(f"{name} has no split {split or 'train'!r}. Give split as one of {', '.join(splits)}")
+    if name.is_dir() and len(folders := sorted({path.parent for path in chosen})) > 1:
+        raise InvalidInput(f"{name} has tables in both {folders[0]} and {folders[1]}. Name one folder, or a glob")
+    if tables != [name]:
+        _check_shards(chosen)
+    return chosen
+
+
+def _check_shards(tables: Sequence[Path]) -> None:
+    """`-of-00020` counts 20 files, from 0 or from 1."""
+    sets: dict[Path, list[re.Match[str]]] = {}
+    for path in tables:
+        if shard := _SHARD.fullmatch(path.stem):
+            sets.setdefault(set_name(path), []).append(shard)
+    for name, shards in sets.items():
+        count, numbers = shards[0]["count"], [int(shard["number"]) for shard in shards]
+        if len({shard["count"] for shard in shards}) > 1 or len(set(numbers)) < len(numbers):
+            raise InvalidInput(f"{name}-* are shards of more than one version. Remove the old ones, or give a list")
+        if len(numbers) < int(count):
+            first = int(int(count) in numbers)
+            missing = min(set(range(first, first + len(numbers) + 1)) - set(numbers))
+            raise MissingFile(
+                f"{name}-{missing:0{len(shards[0]['number'])}}-of-{count} is missing: {len(numbers)} of {int(count)} "
+                "shards are here. To read only those, give them as a list"
+            )

@@ -1,0 +1,249 @@
+//! One pass over a corpus, for all that a check wants to know of its tokens.
+
+use std::ops::Range;
+
+use crate::Result;
+use crate::corpus::{Documents, Tokens};
+use crate::dtype::{Integer, with_integer};
+use crate::simd::{Simd, prefetch};
+use crate::task::{self, InOrder, Watcher};
+
+const CHUNK_TOKENS: u64 = 1 << 21;
+const GROUP: usize = u32::BITS as usize;
+/// The shortest repeat that is reported: a disk sector of 32-bit tokens.
+pub const LONG_REPEAT: u64 = 128;
+const KEPT_PLACES: usize = 10;
+
+pub struct Survey<'a> {
+    pub tokens: &'a Tokens,
+    pub file_ends: &'a [u64],
+    /// The documents that an index lists. Without it, the delimiters make them.
+    pub documents: Option<&'a Documents>,
+    /// Ids from 0 up to this one are in the vocabulary.
+    pub highest_id: u64,
+    pub eos: Option<i64>,
+    pub bos: Option<i64>,
+    /// A pad or mask id, which may lie outside the vocabulary and may repeat.
+    pub filler: Option<i64>,
+}
+
+/// How often something occurs, and the first few places as (position, length, id).
+#[derive(Default)]
+pub struct Tally {
+    pub count: u64,
+    pub places: Vec<(u64, u64, i128)>,
+}
+
+impl Tally {
+    fn add(&mut self, position: u64, length: u64, id: impl Into<i128>) {
+        self.count += 1;
+        if self.places.len() < KEPT_PLACES {
+            self.places.push((position, length, id.into()));
+        }
+    }
+
+    fn merge(&mut self, later: Self) {
+        self.count += later.count;
+        self.places.extend(later.places.into_iter().take(KEPT_PLACES - self.places.len()));
+    }
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub delimiters: u64,
+    pub unknown_ids: Tally,
+    pub zeros: Tally,
+    pub repeats: Tally,
+    /// Listed documents that lack their delimiter, by the token that stands in its place.
+    pub undelimited: Tally,
+    /// Delimiters where no listed document ends or begins.
+    pub stray_delimiters: Tally,
+    /// Entry `k` counts the documents of 2^k to 2^(k+1) - 1 tokens.
+    pub lengths: Vec<u64>,
+}
+
+impl Found {
+    fn add_length(&mut self, length: u64) {
+        if let Some(bin) = length.checked_ilog2() {
+            self.add_lengths(bin as usize, 1);
+        }
+    }
+
+    fn add_lengths(&mut self, bin: usize, count: u64) {
+        self.lengths.resize(self.lengths.len().max(bin + 1), 0);
+        self.lengths[bin] += count;
+    }
+}
+
+/// What a chunk shows by itself, and what must be joined with its neighbours'.
+#[derive(Default)]
+struct Chunk {
+    found: Found,
+    /// Where the delimiters put document boundaries.
+    cuts: Vec<u64>,
+    /// Whole groups of one id.
+    uniform: Vec<(Range<u64>, i128)>,
+}
+
+#[derive(Default)]
+struct Progress {
+    found: Found,
+    last_cut: u64,
+    repeat: Option<(Range<u64>, i128)>,
+}
+
+impl Survey<'_> {
+    pub fn run(&self, watcher: &dyn Watcher) -> Result<Found> {
+        self.tokens.check_intact()?;
+        self.documents.map_or(Ok(()), Documents::check_intact)?;
+        let (total, progress) = (self.tokens.count(), InOrder::new(Progress::default()));
+        task::run(watcher, "Checking tokens", total, |task| {
+            task.for_each(total.div_ceil(CHUNK_TOKENS) as usize, |number, (): &mut ()| {
+                let start = number as u64 * CHUNK_TOKENS;
+                let positions = start..total.min(start + CHUNK_TOKENS);
+                let mut chunk = with_integer!(self.tokens.dtype(), T => self.scan::<T>(positions.clone()));
+                match self.documents {
+                    Some(documents) => self.compare(documents, positions, &mut chunk)?,
+                    None => self.measure(positions, &mut chunk),
+                }
+                progress.at(number, task, |progress| {
+                    self.join(progress, chunk);
+                    task.advance(CHUNK_TOKENS as usize)
+                })
+            })
+        })?;
+        let mut progress = progress.into_inner();
+        self.end_repeat(&mut progress);
+        Ok(progress.found)
+    }
+
+    fn scan<T: Integer>(&self, positions: Range<u64>) -> Chunk {
+        const AHEAD_BYTES: usize = 2048;
+        let narrow = |id: Option<i64>| T::try_from(i128::from(id?)).ok();
+        let (eos, bos, filler) = (narrow(self.eos), narrow(self.bos), narrow(self.filler));
+        let ids = eos.or(bos).zip(bos.or(eos));
+        let limits = (0..u64::BITS).map(|shift| i128::from(self.highest_id.min(u64::MAX >> shift)));
+        let highest = limits.filter_map(|limit| T::try_from(limit).ok()).next().unwrap_or_default();
+        let is_unknown = |token: T| (token < T::default()) | (token > highest);
+        let is_delimiter = |token: T| ids.is_some_and(|(first, second)| (token == first) | (token == second));
+
+        let (mut chunk, bytes) = (Chunk::default(), self.tokens.bytes(positions.clone()));
+        let Chunk { found, cuts, uniform } = &mut chunk;
+        let mut look_at = |position: u64, token: T| {
+            if is_delimiter(token) {
+                found.delimiters += 1;
+                cuts.push(position + u64::from(Some(token) == eos));
+            }
+            if is_unknown(token) && Some(token) != filler {
+                found.unknown_ids.add(position, 1, token);
+            }
+        };
+        let groups = bytes.chunks_exact(GROUP * size_of::<T>());
+        let rest = T::values(groups.remainder()).zip(positions.start + (groups.len() * GROUP) as u64..);
+        Simd::detect().run(
+            #[inline(always)]
+            || {
+                for (number, group) in groups.enumerate() {
+                    prefetch(group, AHEAD_BYTES);
+                    let start = positions.start + (number * GROUP) as u64;
+                    let tokens: [T; GROUP] = bytemuck::pod_read_unaligned(group);
+                    let token =
+                        |at: usize| bytemuck::pod_read_unaligned(&group[at * size_of::<T>()..][..size_of::<T>()]);
+                    let is_notable = |token: T| is_unknown(token) | is_delimiter(token);
+                    if tokens.iter().fold(false, |any, &token| any | is_notable(token)) {
+                        let mut hits = (0..GROUP).fold(0, |hits, at| hits | (u32::from(is_notable(tokens[at])) << at));
+                        while hits != 0 {
+                            let at = hits.trailing_zeros();
+                            look_at(start + u64::from(at), token(at as usize));
+                            hits &= hits - 1;
+                        }
+                    }
+                    let first: T = token(0);
+                    if tokens.iter().fold(true, |all, &token| all & (token == first)) && Some(first) != filler {
+                        match uniform.last_mut() {
+                            Some((last, id)) if last.end == start && *id == first.into() => last.end += GROUP as u64,
+                            _ => uniform.push((start..start + GROUP as u64, first.into())),
+                        }
+                    }
+                }
+            },
+        );
+        rest.for_each(|(token, position)| look_at(position, token));
+        chunk
+    }
+
+    /// Measures the listed documents that begin in the chunk, and holds them against its delimiters.
+    fn compare(&self, documents: &Documents, positions: Range<u64>, chunk: &mut Chunk) -> Result<()> {
+        let delimiter = self.eos.or(self.bos);
+        let is_ended = self.eos.is_some();
+        let cuts = std::mem::take(&mut chunk.cuts);
+        let mut delimiters = cuts.iter().map(|cut| cut - u64::from(is_ended)).peekable();
+        let mut document = documents.containing(positions.start)?;
+        let mut start = documents.start(document);
+        while start < positions.end && document < documents.count() {
+            let stop = documents.start(document + 1);
+            if start >= positions.start {
+                chunk.found.add_length(stop.saturating_sub(start));
+            }
+            if let Some(id) = delimiter.filter(|_| start < stop) {
+                let (due, mut is_there) = (if is_ended { stop - 1 } else { start }, false);
+                while let Some(position) = delimiters.next_if(|&position| position < stop) {
+                    is_there |= position == due;
+                    if position != due {
+                        chunk.found.stray_delimiters.add(position, 1, id);
+                    }
+                }
+                if !is_there && positions.contains(&due) {
+                    chunk.found.undelimited.add(due, 1, self.id_at(due));
+                }
+            }
+            (document, start) = (document + 1, stop);
+        }
+        Ok(())
+    }
+
+    /// Measures the documents between the chunk's own boundaries.
+    fn measure(&self, positions: Range<u64>, Chunk { found, cuts, .. }: &mut Chunk) {
+        cuts.extend(self.file_ends.iter().filter(|&&end| positions.start < end && end <= positions.end));
+        cuts.sort();
+        cuts.windows(2).for_each(|pair| found.add_length(pair[1] - pair[0]));
+    }
+
+    fn join(&self, progress: &mut Progress, Chunk { found, cuts, uniform }: Chunk) {
+        let all = &mut progress.found;
+        all.delimiters += found.delimiters;
+        all.unknown_ids.merge(found.unknown_ids);
+        all.undelimited.merge(found.undelimited);
+        all.stray_delimiters.merge(found.stray_delimiters);
+        found.lengths.into_iter().enumerate().for_each(|(bin, count)| all.add_lengths(bin, count));
+        if let (Some(first), Some(&last)) = (cuts.first(), cuts.last()) {
+            all.add_length(first - std::mem::replace(&mut progress.last_cut, last));
+        }
+        for (positions, id) in uniform {
+            match &mut progress.repeat {
+                Some((open, same)) if open.end == positions.start && *same == id => open.end = positions.end,
+                _ => {
+                    self.end_repeat(progress);
+                    progress.repeat = Some((positions, id));
+                }
+            }
+        }
+    }
+
+    /// Widens whole groups to the repeat's true ends.
+    fn end_repeat(&self, Progress { found, repeat, .. }: &mut Progress) {
+        let may_be_long = |groups: &Range<u64>| groups.end - groups.start + 2 * (GROUP as u64 - 1) >= LONG_REPEAT;
+        let Some((groups, id)) = repeat.take().filter(|(groups, _)| may_be_long(groups)) else { return };
+        let is_same = |position: &u64| self.id_at(*position) == id;
+        let start = groups.start - (0..groups.start).rev().take_while(is_same).count() as u64;
+        let stop = groups.end + (groups.end..self.tokens.count()).take_while(is_same).count() as u64;
+        if stop - start >= LONG_REPEAT {
+            (if id == 0 { &mut found.zeros } else { &mut found.repeats }).add(start, stop - start, id);
+        }
+    }
+
+    fn id_at(&self, position: u64) -> i128 {
+        let stored = self.tokens.bytes(position..position + 1);
+        with_integer!(self.tokens.dtype(), T => bytemuck::pod_read_unaligned::<T>(&stored).into())
+    }
+}
