@@ -6,7 +6,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-_PACKAGES = ("tokenreel", "numpy", "megatron-core", "numba", "tokenizers", "ai2-olmo-core")
+_PACKAGES = ("tokenreel", "numpy", "megatron-core", "numba", "tokenizers", "ai2-olmo-core", "tokengrams", "pyarrow")
 
 
 def describe_machine() -> str:

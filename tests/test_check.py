@@ -12,6 +12,7 @@ from tables import (
     open_instruct_columns,
     random_pairs,
     rebel_columns,
+    spelled,
     trl_columns,
     write_table,
     write_word_tokenizer,
@@ -206,6 +207,28 @@ def test_faults_of_a_whole_set(tmp_path):
     pairs = [(prompt, [1] * 20 + chosen, rejected) for prompt, chosen, rejected in random_pairs(40)]
     columns = open_instruct_columns(pairs)
     columns["rejected_input_ids"][7][0] += 1
+    columns["chosen_labels"][8][-2] += 1
     findings = tr.check(write_table(tmp_path / "a.parquet", columns))
-    assert {kind: each[1] for kind, each in found(findings).items()} == {"prompts_differ": 1, "longer_wins": 40}
+    assert {kind: each[1] for kind, each in found(findings).items()} == {
+        "labels": 1,
+        "prompts_differ": 1,
+        "longer_wins": 40,
+    }
     assert findings.facts["longer_wins"] == 1
+
+
+def test_zeroed_rows_are_not_taken_for_padding(tmp_path):
+    rows = np.random.default_rng(0).integers(1, END, (50, 256))
+    rows[10:13], rows[20, -5:] = 0, 0
+    assert found(tr.check(write_table(tmp_path / "a.parquet", {"ids": rows.tolist()}))) == {
+        "zeros": ("error", 1, (2560,))
+    }
+
+
+def test_templates_and_truncation_are_no_faults_but_an_empty_turn_is(tmp_path, tokenizer):
+    pairs = [(prompt, [*chosen, 7], [*rejected, 7]) for prompt, chosen, rejected in random_pairs(40)]
+    columns = trl_columns(pairs) | {"prompt": [spelled([1, 2, *pair[0]]) for pair in pairs]}
+    columns["chosen_ids"][9] = [END, 7]
+    path = write_table(tmp_path / "a.parquet", columns)
+    assert found(tr.check(path)) == found(tr.check(path, tokenizer)) == {"empty": ("error", 1, (9,))}
+    assert tr.check(tr.open_corpus(path, column="chosen_ids", eos=END)) == []

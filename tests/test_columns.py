@@ -79,6 +79,14 @@ def test_splits_of_a_folder(tmp_path, names):
         assert tr.open_corpus(tmp_path / "**" / "*.parquet").num_documents == 35
 
 
+def test_an_unknown_name_is_no_part_of_train(tmp_path):
+    for name, count in (("train", 1), ("train_extra", 2), ("holdout", 4), ("dev/test_cases", 8)):
+        write_table(tmp_path / f"{name}.parquet", {"ids": [[1]] * count, "attention_mask": [[1]] * count})
+    assert [tr.open_corpus(tmp_path, split=split).num_tokens for split in (None, "holdout", "validation")] == [3, 4, 8]
+    with refused("no columns of tokens"):
+        tr.open_corpus(write_table(tmp_path / "mask.parquet", {"attention_mask": [[1]]}))
+
+
 def test_a_missing_shard_is_named(tmp_path):
     shards = [write_table(tmp_path / f"train-0000{number}-of-00003.parquet", {"ids": ROWS}) for number in (0, 2)]
     with refused("train-00001-of-00003", kind=FileNotFoundError):

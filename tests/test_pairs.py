@@ -5,6 +5,7 @@ import pickle
 import pytest
 from support import cli, json_lines, refused
 from tables import (
+    END,
     PAD,
     open_instruct_columns,
     random_pairs,
@@ -60,6 +61,26 @@ def test_other_columns_and_another_pad(tmp_path):
     with refused("column 'worse' is missing", "q, good, bad"):
         tr.open_pairs(path, prompt="q", chosen="good", rejected="worse")
     assert as_lists(tr.open_pairs(path, prompt="q", chosen="good", rejected="bad", pad=0)) == PAIRS
+
+
+def test_earlier_turns_and_shared_beginnings_are_the_prompt(tmp_path):
+    rows = {"chosen_input_ids": [[1, 2, 3, 4, 5, 9]], "rejected_input_ids": [[1, 2, 3, 6]]}
+    labels = {"chosen_labels": [[-100, 2, -100, 4, 5, -100]], "rejected_labels": [[-100, 2, -100, 6]]}
+    assert as_lists(tr.open_pairs(write_table(tmp_path / "a.parquet", rows | labels))) == [([1, 2, 3], [4, 5], [6])]
+    assert as_lists(tr.open_pairs(write_table(tmp_path / "b.parquet", rows))) == [([1, 2, 3], [4, 5, 9], [6])]
+
+
+def test_a_pad_that_is_the_tokenizers_eos_is_kept_once(tmp_path):
+    (tmp_path / "tokenizer_config.json").write_text('{"eos_token": "<end>"}')
+    columns = {
+        name: [[END if id == PAD else id for id in row] for row in rows]
+        for name, rows in rebel_columns(PAIRS).items()
+        if name.endswith("tokens")
+    }
+    pairs = tr.open_pairs(
+        write_table(tmp_path / "a.parquet", columns), tokenizer=write_word_tokenizer(tmp_path / "t.json")
+    )
+    assert as_lists(pairs) == PAIRS
 
 
 def test_one_pair_touches_one_row_group_and_three_columns(folder, monkeypatch):

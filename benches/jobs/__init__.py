@@ -1,5 +1,5 @@
 """The jobs, in an order that makes each input once."""
 
-from benches.jobs import checking, packed, reading, shuffled, writing
+from benches.jobs import checking, packed, reading, searching, shuffled, writing
 
-JOBS = {job.name: job for module in (packed, shuffled, reading, checking, writing) for job in module.JOBS}
+JOBS = {job.name: job for module in (packed, shuffled, reading, searching, checking, writing) for job in module.JOBS}

@@ -10,6 +10,8 @@ from tokenreel._pairs import Pair, Pairs, open_pairs
 from tokenreel._run import Run
 from tokenreel._run_file import load_run
 from tokenreel._sample import Batch, Sample, Span
+from tokenreel._search.index import SearchIndex
+from tokenreel._search.results import Found, Match, Sighting
 from tokenreel._table import sample_table
 from tokenreel._tokensmith import DatasetManager
 from tokenreel._trainers import conditions, megatron, nanotron, neox, olmo, schedule, sequential
@@ -19,10 +21,14 @@ __all__ = [
     "Corpus",
     "DatasetManager",
     "Finding",
+    "Found",
+    "Match",
     "Pair",
     "Pairs",
     "Run",
     "Sample",
+    "SearchIndex",
+    "Sighting",
     "Span",
     "TokenreelError",
     "TokenreelWarning",

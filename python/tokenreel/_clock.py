@@ -86,6 +86,15 @@ class Clock:
         within = (sample - self._samples_before[number]) // self.stretches[number].batch_size
         return self._steps_before[number] + within + 1
 
+    def steps_of(self, samples: NDArray[np.uint64]) -> NDArray[np.int64]:
+        numbers, starts = samples.astype(np.int64), np.array(self._samples_before[:-1])
+        within = np.searchsorted(starts, numbers, "right") - 1
+        sizes = np.array([stretch.batch_size for stretch in self.stretches])
+        steps: NDArray[np.int64] = (
+            np.array(self._steps_before)[within] + (numbers - starts[within]) // sizes[within] + 1
+        )
+        return steps
+
     def places_of(self, step: int, rank: int) -> NDArray[np.intp]:
         """The places in a step's batch that go to `rank`."""
         _, size, (micro, ranks, is_interleaved) = self.stretches[self._stretch_of(step)]

@@ -143,6 +143,13 @@ class Reader:
     def tally(self, start: int, stop: int) -> list[int]:
         """How many of these samples come from each source."""
     def locate(self, samples: NDArray[np.uint64]) -> Rows: ...
+    def samples_with(
+        self, places: Sequence[NDArray[np.uint64]], corpus_of: Sequence[int], stop: int, is_exact: bool
+    ) -> NDArray[np.uint64]:
+        """The samples before `stop` that hold any of some (start, stop), and unless exact a few more.
+
+        Source `s` has the ranges `places[corpus_of[s]]`.
+        """
     def gather(self, samples: NDArray[np.uint64] | Rows, dtype: str, output: NDArray[np.uint8]) -> None: ...
 
 @final
@@ -163,6 +170,58 @@ class ByteTable:
     def decode_rows(self, reader: Reader, samples: NDArray[np.uint64] | Rows) -> list[str]: ...
 
 @final
+class SearchStore:
+    def __new__(cls, tokens: Tokens, folder: Path) -> SearchStore: ...
+    @staticmethod
+    def in_cache(tokens: Tokens, cache: Path) -> SearchStore: ...
+    @property
+    def folder(self) -> Path: ...
+    @property
+    def exists(self) -> bool: ...
+    def open(self, may_compare: bool) -> SuffixArray | None:
+        """None unless it is current. `may_compare` allows hashing tokens whose files have new times."""
+    def shard_tokens(self, memory: int, workers: int) -> int: ...
+    def build(self, shard_tokens: int) -> SuffixArray: ...
+
+@final
+class SuffixArray:
+    @staticmethod
+    def from_tokengrams(tokens: Tokens, path: Path, cache: Path) -> SuffixArray: ...
+    def count(self, ids: Sequence[int]) -> int: ...
+    def matches(self, queries: Sequence[Sequence[int]], keep: tuple[int, int]) -> tuple[list[int], NDArray[np.uint64]]:
+        """As `scan`."""
+    def next_counts(self, ids: Sequence[int]) -> dict[int, int]: ...
+    def longest_matches(self, ids: Sequence[int]) -> list[int]: ...
+    def rare_ngrams(self, n: int) -> list[int]:
+        """How many occur once, and how many twice."""
+
+@final
+class Ledger:
+    """Finds queries in samples, and tracks the stored `matches`: for each corpus, as `scan` gives them."""
+
+    def __new__(
+        cls,
+        queries: Sequence[Sequence[int]],
+        dtype: str,
+        corpus_of: Sequence[int],
+        matches: Sequence[NDArray[np.uint64]],
+    ) -> Ledger: ...
+    def read(self, reader: Reader, rows: Rows, is_trained: bool) -> NDArray[np.uint64]:
+        """A line for each sighting: query, row, offset."""
+    def unseen(self) -> NDArray[np.uint64]:
+        """Query, corpus, position, and 0 for unreached, 1 for cut or 2 for untrained."""
+
+def scan(
+    tokens: Tokens, queries: Sequence[Sequence[int]], start: int, stop: int, keep: tuple[int, int]
+) -> tuple[list[int], NDArray[np.uint64]]:
+    """Each query's total, and rising (position, query). `keep` bounds those for each query, and in all."""
+
+def open_ends(
+    tokens: Tokens, documents: Documents, queries: Sequence[Sequence[int]], cache: Path | None
+) -> NDArray[np.uint64]:
+    """The last position of each document that ends with the beginning of a query."""
+
+@final
 class Surveyed:
     """See `Found` in the core. A tally is a count, and the first few (position, length, id)."""
 
@@ -180,7 +239,7 @@ def survey(
     documents: Documents | None,
     highest_id: int,
     eos_and_bos: tuple[int | None, int | None],
-    filler: int | None,
+    filler_and_turns: tuple[int | None, bool],
 ) -> Surveyed: ...
 def trim(values: NDArray[np.int64], offsets: NDArray[np.int64], pad: int) -> NDArray[np.int64]:
     """For each row: its start and stop without padding, and the pads inside."""

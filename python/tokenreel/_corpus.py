@@ -16,6 +16,11 @@ from tokenreel._arguments import PathLike, Tokens, absolute_path, integer_dtype,
 from tokenreel._errors import InvalidInput, OutOfRange, WrongType, collected_warnings, file_errors
 from tokenreel._formats import FileSet, Options, find_files, open_file
 from tokenreel._formats.record import read_record
+from tokenreel._search.in_corpus import find_in_corpus
+from tokenreel._search.index import DEFAULT_MEMORY, SearchIndex, build_index
+from tokenreel._search.queries import DEFAULT_LIMIT, Query
+from tokenreel._search.results import Found, Match
+from tokenreel._tokenizer import TokenizerLike
 
 
 class Origin(NamedTuple):
@@ -55,7 +60,8 @@ class Corpus:
         for name, delimiter in (("eos", options.eos), ("bos", options.bos)):
             if delimiter is not None and delimiter > np.iinfo(first.dtype).max:
                 raise InvalidInput(f"{name} is {delimiter}, which the {first.dtype} tokens of {first.name} cannot hold")
-        self._tokens = _core.Tokens([part for file in self._files for part in file.parts], first.dtype.name)
+        self._parts = [part for file in self._files for part in file.parts]
+        self._tokens = _core.Tokens(self._parts, first.dtype.name)
         self._file_ends = list(accumulate(file.num_tokens for file in self._files))
         self._documents: _core.Documents | None = None
 
@@ -100,6 +106,22 @@ class Corpus:
                 return Origin(*file.origins.fields(index))
             index -= table.count
         raise AssertionError("the files' documents add up to the corpus's")
+
+    def find(
+        self, query: Query, tokenizer: TokenizerLike | None = None, *, limit: int | None = DEFAULT_LIMIT
+    ) -> Found[Match]:
+        """Where some text or ids are stored. Text is tried with and without a leading space."""
+        return self.find_many([query], tokenizer, limit=limit)[0]
+
+    def find_many(
+        self, queries: Iterable[Query], tokenizer: TokenizerLike | None = None, *, limit: int | None = DEFAULT_LIMIT
+    ) -> list[Found[Match]]:
+        """`find` for each of `queries`, in one pass."""
+        return find_in_corpus(self, queries, tokenizer, limit)
+
+    def search_index(self, *, memory: int | str = DEFAULT_MEMORY) -> SearchIndex:
+        """Its suffix array, which is built within `memory` unless it is cached. From then on `find` uses it."""
+        return build_index(self, _core.SearchStore.in_cache(self._tokens, self._options.cache), memory)
 
     def _tokenizer_digest(self) -> object:
         """Equal for copies of one recorded tokenizer."""

@@ -98,5 +98,8 @@ class Leg:
     """As the trainer numbers them."""
     masks: Callable[[Tokens], bool] | None = None
     zeroed_id: int | None = None
+    joins_documents: bool = False
+    """Whether a sample can go on with a document that is not the next in the file."""
+    pads: bool = False
     phases: Sequence["Phase"] = ()
     cursor_after: Callable[[int], Any] = field(default=lambda steps: None)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tokenreel import _core
-from tokenreel._arguments import Indices, PathLike, Tokens, absolute_path, flag, integer_dtype, positions
+from tokenreel._arguments import Indices, PathLike, Tokens, absolute_path, flag, integer_dtype, position, positions
 from tokenreel._clock import Clock
 from tokenreel._corpus import Corpus
 from tokenreel._dataset import Dataset
@@ -19,6 +19,9 @@ from tokenreel._errors import InvalidInput, TokenreelError, WrongType, file_erro
 from tokenreel._export import export
 from tokenreel._leg import Leg, write_all
 from tokenreel._sample import Batch, Sample, from_either_end
+from tokenreel._search.in_run import find_in_run
+from tokenreel._search.queries import DEFAULT_LIMIT, Query
+from tokenreel._search.results import Found, Sighting
 from tokenreel._tokenizer import Decoder, TokenizerLike, decoder_for
 
 _LOCATED_AT_ONCE = 1024
@@ -105,6 +108,26 @@ class Run:
             raise WrongType(f"policy is {policy!r}; expected a function that returns sample numbers")
         return self._samples(policy(*args, **kwargs))
 
+    def find(
+        self, query: Query, tokenizer: TokenizerLike | None = None, *, limit: int | None = DEFAULT_LIMIT
+    ) -> Found[Sighting]:
+        """Where the model saw some text or ids, in step order, and which stored matches it did not see.
+
+        Text is tried with and without a leading space. See docs/find.md.
+        """
+        return self.find_many([query], tokenizer, limit=limit)[0]
+
+    def find_many(
+        self, queries: Iterable[Query], tokenizer: TokenizerLike | None = None, *, limit: int | None = DEFAULT_LIMIT
+    ) -> list[Found[Sighting]]:
+        """`find` for each of `queries`, in one pass."""
+        return find_in_run(self, queries, tokenizer, limit)
+
+    def steps_of(self, document: int, source: str | None = None) -> list[int]:
+        """The steps that trained on any token of a document. `source` is needed if there are several."""
+        samples = self._samples_with_document(document, source)
+        return list(np.unique(self._clock.steps_of(samples[self._are_trained(samples)])).tolist())
+
     def export(
         self,
         path: PathLike,
@@ -172,10 +195,47 @@ class Run:
             raise WrongType("this run has no tokenizer. Give one: a hub name, a tokenizer.json or a tokenizer object")
         return decoder_for(chosen)
 
-    def _is_trained(self, sample: Sample) -> bool:
-        step, ends = sample.step, accumulate(leg.clock.num_steps for leg in self._legs)
-        leg = next(leg for leg, end in zip(self._legs, ends, strict=True) if step <= end)
-        return not any(step in steps for steps in leg.untrained_steps) and not (leg.masks and leg.masks(sample.tokens))
+    def _are_trained(self, samples: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        are_trained, first_step = np.ones(len(samples), bool), 1
+        for leg in self._legs:
+            own = range(first_step, first_step := first_step + leg.clock.num_steps)
+            if not leg.untrained_steps and not leg.masks:
+                continue
+            steps = self._clock.steps_of(samples)
+            is_own = (own.start <= steps) & (steps < own.stop)
+            for skipped in filter(None, leg.untrained_steps):
+                low, high = sorted((skipped[0], skipped[-1]))
+                are_trained &= ~(is_own & (low <= steps) & (steps <= high) & ((steps - low) % skipped.step == 0))
+            if leg.masks:
+                rows = np.flatnonzero(is_own & are_trained)
+                are_trained[rows] = [not leg.masks(tokens) for tokens in self._gather(samples[rows], len(rows), None)]
+        return are_trained
+
+    def _distinct_corpora(self) -> tuple[list[Corpus], list[int]]:
+        """The corpora without those that are the same files again, and for each source its place among them."""
+        firsts: dict[object, tuple[int, Corpus]] = {}
+        places = [
+            firsts.setdefault((corpus.dtype, *corpus._parts), (len(firsts), corpus))[0] for corpus in self._corpora
+        ]
+        return [corpus for _, corpus in firsts.values()], places
+
+    def _source_named(self, name: str | None) -> Corpus:
+        """By its name, or by the end of its path."""
+        fitting = (
+            [name]
+            if name in self._sources
+            else [each for each in self._sources if name is None or each.endswith(f"/{name}")]
+        )
+        if len(fitting) != 1:
+            raise InvalidInput(f"source is {name!r}; expected one of {', '.join(list(self._sources)[:20])}")
+        return self._sources[str(fitting[0])]
+
+    def _samples_with_document(self, document: int, source: str | None) -> NDArray[np.uint64]:
+        corpus, (corpora, corpus_of) = self._source_named(source), self._distinct_corpora()
+        document = position("document", document, corpus.num_documents)
+        span = np.array([corpus._require_documents().span(document, document + 1)], np.uint64)
+        places = [span if each._parts == corpus._parts else span[:0] for each in corpora]
+        return self._reader.samples_with(places, corpus_of, len(self), True)
 
     def _samples_by_source(self, start: int, stop: int) -> Counter[str]:
         counts = Counter[str]()

@@ -45,7 +45,7 @@ class Sample:
     @property
     def trained(self) -> bool:
         """False where the trainer read the sample, but skipped or masked it."""
-        return self._run._is_trained(self)
+        return bool(self._run._are_trained(np.array([self._index], np.uint64))[0])
 
     @cached_property
     def tokens(self) -> Tokens:

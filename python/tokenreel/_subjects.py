@@ -40,8 +40,9 @@ def open_subject(paths: Sequence[str]) -> Subject:
     return load_run(paths) if all(is_config(Path(path)) for path in paths) else open_data({"data": paths})
 
 
-def names_only_data(settings: Mapping[str, Any]) -> bool:
-    return "data" in settings and settings.keys() <= {"data", "tokenizer", *_CORPUS_SETTINGS, *_PAIR_COLUMNS}
+def run_settings(settings: Mapping[str, Any]) -> list[str]:
+    """Those that mean nothing for a corpus or pairs."""
+    return [name for name in settings if name not in ("data", "tokenizer", *_CORPUS_SETTINGS, *_PAIR_COLUMNS)]
 
 
 def open_data(settings: Mapping[str, Any]) -> Corpus | Pairs:

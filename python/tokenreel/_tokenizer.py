@@ -3,9 +3,9 @@
 import json
 import os
 import reprlib
-from collections.abc import Callable
-from functools import cached_property, lru_cache
-from itertools import groupby
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -91,6 +91,32 @@ class Decoder:
             pieces += [self.own_decode(ids)] if is_known else map(_core.unknown_id, ids)
         return "".join(pieces)
 
+    def decode_cut(self, tokens: Tokens, cuts: Sequence[int]) -> list[str]:
+        """The text in pieces that end at those tokens. A character that a cut divides goes with the later piece."""
+        whole = self.decode(tokens)
+        ends = [len(os.path.commonprefix([whole, self.decode(tokens[:cut])])) for cut in cuts]  # noqa: RUF071
+        return [whole[start:stop] for start, stop in pairwise([0, *ends, len(whole)])]
+
+    def batch_encoder(self, adds_special_tokens: bool) -> Callable[[list[str]], list[Any]]:
+        """Whatever truncation or padding the tokenizer was saved with is switched off."""
+        backend = self.backend
+        if not hasattr(backend, "encode_batch"):
+            raise WrongType("text needs a fast tokenizer: one that has a tokenizer.json")
+        if not hasattr(backend, "encode_batch_fast"):
+            return partial(backend.encode_batch, add_special_tokens=adds_special_tokens, padding=None, truncation=None)
+        if backend.truncation or backend.padding:
+            backend = backend.from_str(backend.to_str())
+            backend.no_truncation()
+            backend.no_padding()
+        return partial(backend.encode_batch_fast, add_special_tokens=adds_special_tokens)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """Without the special tokens that the tokenizer would add."""
+        for text in texts:
+            if not is_encodable(text):
+                raise InvalidInput(f"{reprlib.repr(text)} is not valid Unicode. Give it in UTF-8")
+        return [list(map(int, encoding.ids)) for encoding in self.batch_encoder(False)(list(texts))]
+
     @cached_property
     def delimiters(self) -> Delimiters:
         """The ids of EOS and BOS, where the tokenizer or its config files give them."""
@@ -113,6 +139,14 @@ class Decoder:
             return {} if path is None else dict(json.loads(path.read_bytes()))
         except (ValueError, TypeError) as error:
             raise InvalidInput(f"{path} is not a JSON object: {error}") from error
+
+
+def is_encodable(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 def _is_byte_level(definition: Any) -> bool:

@@ -33,13 +33,15 @@ def check_corpus(corpus: Corpus, decoder: Decoder | None) -> Findings:
 
     delimiters, is_guessed = _delimiters(corpus, documents, decoder)
     vocabulary, filler = len(decoder.vocabulary) if decoder else MOST_IDS, _filler(corpus)
-    found = _core.survey(corpus._tokens, corpus._file_ends, documents, vocabulary - 1, delimiters, filler)
+    is_table = corpus._files[0].column is not None
+    found = _core.survey(corpus._tokens, corpus._file_ends, documents, vocabulary - 1, delimiters, (filler, is_table))
     report = _Reporter(corpus, documents)
     outside = f"outside the vocabulary of {vocabulary:,}" if decoder else "outside any vocabulary"
     findings += report(ERROR, "unknown_ids", found.unknown_ids, "id", outside, lambda _, id: f"id {id}")
     findings += report(ERROR, "zeros", found.zeros, "stretch", "filled with zeros", lambda size, _: f"{size:,} tokens")
     findings += report(WARNING, "repeats", found.repeats, "long repeat", "of one token", "{:,} times id {}".format)
 
+    is_given = (corpus._options.eos, corpus._options.bos) != (None, None)
     named = " or ".join(f"{role} {id}" for role, id in zip(("EOS", "BOS"), delimiters, strict=True) if id is not None)
     if named and not found.delimiters:
         consequence = "documents run into each other in training" if documents else "documents are unknown"
@@ -47,20 +49,15 @@ def check_corpus(corpus: Corpus, decoder: Decoder | None) -> Findings:
             Finding(WARNING, f"{corpus.name} has no delimiter ({named}), so its {consequence}", "no_delimiter")
         )
     # A guess that also stands inside most documents was a full stop or a newline.
-    elif documents and not (is_guessed and found.stray_delimiters[0] > documents.count // 2):
+    elif documents and (
+        is_given or not (is_table or (is_guessed and found.stray_delimiters[0] > documents.count // 2))
+    ):
         end = "ends" if delimiters[0] is not None else "begins"
-        level = ERROR if (corpus._options.eos, corpus._options.bos) != (None, None) else WARNING
+        level = ERROR if is_given else WARNING
         without = f"that the index {end} without {named}"
         findings += report(level, "undelimited", found.undelimited, "document", without, lambda _, id: f"id {id}")
-        # A row of a table may be a conversation, with a delimiter after every turn.
-        if corpus._files[0].column is None:
-            findings += report(
-                WARNING,
-                "stray_delimiters",
-                found.stray_delimiters,
-                "delimiter",
-                f"({named}) where the index {end} no document",
-            )
+        stray = f"({named}) where the index {end} no document"
+        findings += report(WARNING, "stray_delimiters", found.stray_delimiters, "delimiter", stray)
     return Findings(findings, _facts(corpus, documents, found, filler))
 
 
@@ -113,13 +110,17 @@ def _delimiters(corpus: Corpus, documents: _core.Documents | None, decoder: Deco
     sampled = [tokens for tokens in map(corpus.document, numbers) if len(tokens)]
     lasts, firsts = (Counter(int(tokens[end]) for tokens in sampled) for end in (-1, 0))
     eos, bos = decoder.delimiters if decoder else (None, None)
+    # Chat templates end their turns with other special tokens than EOS.
+    if decoder and corpus._files[0].column and (special := [id for id in decoder.added_ids if id != _filler(corpus)]):
+        ends = Counter(id for tokens in sampled for id in tokens[np.isin(tokens, special)][-1:].tolist())
+        return (next(iter(ends.most_common(1)), [eos])[0], None), False
     if bos is not None and firsts[bos] > (0 if eos is None else lasts[eos]):
         return (None, bos), False
     if eos is not None and lasts[eos]:
         return (eos, None), False
     if len(sampled) >= _FEWEST_TO_TELL and (commonest := lasts.most_common(1)[0])[1] > len(sampled) // 2:
         return (commonest[0], None), True
-    return (None if corpus._files[0].column else eos, None), False
+    return (eos, None), False
 
 
 def _filler(corpus: Corpus) -> int | None:

@@ -13,8 +13,8 @@ from tokenreel._errors import TokenreelError
 from tokenreel._pairs.facts import Measures, facts_of, joined, longer_wins, measure
 from tokenreel._pairs.layout import PARTS, REBEL, as_scores, has_numbers, score_columns
 from tokenreel._pairs.pairs import Pairs
-from tokenreel._pairs.source import PAD_TEXT, Parts, Source
-from tokenreel._tables.padding import Rows
+from tokenreel._pairs.source import MASKED, PAD_TEXT, Parts, Source
+from tokenreel._tables.padding import Rows, shared_lengths
 from tokenreel._tables.reading import Piece
 from tokenreel._tokenizer import Decoder
 
@@ -23,6 +23,9 @@ _RESPONSES = PARTS[1:]
 _BIASED_SHARE = 0.75
 # Scores are often computed in float32.
 _GAP_TOLERANCE = 1e-5
+_TEMPLATE_SHARE = 0.95
+# A chat template may put a newline and EOS after its end-of-turn token.
+_LAST_TOKENS = np.arange(1, 4)
 
 
 def check_pairs(pairs: Pairs, decoder: Decoder | None) -> Findings:
@@ -40,6 +43,7 @@ def check_pairs(pairs: Pairs, decoder: Decoder | None) -> Findings:
 
     findings = [
         *report(ERROR, "identical", seen["identical"] & (seen["chosen"] > 0), "with identical responses"),
+        *report(ERROR, "labels", seen["labels differ"], "with labels that are neither masked nor their ids"),
         *report(ERROR, "prompts_differ", seen["prompts differ"], "whose responses follow different prompts"),
     ]
     ending, end_ids = _end_of_turn(source, decoder, seen)
@@ -50,11 +54,15 @@ def check_pairs(pairs: Pairs, decoder: Decoder | None) -> Findings:
         findings += report(ERROR, "unknown_ids", seen[f"{part} unknown"], f"with ids outside the vocabulary in {part}")
         if column := inspector.texts.get(part):
             findings += report(
-                ERROR, "text", seen[f"{part} differs"], f"whose {source.layout.tokens[part]} do not decode to {column}"
+                ERROR,
+                "text",
+                seen[f"{part} differs"],
+                f"whose {source.layout.tokens.get(part, part)} do not decode to {column}",
             )
     for part in _RESPONSES:
-        is_ended = np.isin(seen[f"{part} ends"], end_ids).any(axis=1)
-        findings += report(ERROR, "empty", seen[part] <= is_ended, f"whose {part} response is empty")
+        ending_lengths = (np.isin(seen[f"{part} ends"], end_ids) * _LAST_TOKENS).max(axis=1)
+        is_ended = ending_lengths > 0
+        findings += report(ERROR, "empty", seen[part] <= ending_lengths, f"whose {part} response is empty")
         findings += report(WARNING, "unended", ~is_ended & (seen[part] > 0), f"whose {part} response lacks {ending}")
     for level, kind, is_faulty, fault in _score_faults(source):
         findings += report(level, kind, is_faulty, fault)
@@ -75,7 +83,7 @@ def check_pairs(pairs: Pairs, decoder: Decoder | None) -> Findings:
     if wins >= _BIASED_SHARE * decided and wins - decided / 2 > 2 * math.sqrt(decided):
         fault = f"in which the longer response wins, {wins / decided:.0%} of those that differ in length"
         findings += report(WARNING, "longer_wins", seen["chosen"] > seen["rejected"], fault)
-    return Findings(findings, facts_of(pairs, seen) | {"text_compared": bool(inspector.texts)})
+    return Findings(findings, facts_of(pairs, seen) | {"text_compared": list(inspector.texts)})
 
 
 class _Inspector:
@@ -83,7 +91,7 @@ class _Inspector:
 
     def __init__(self, source: Source, decoder: Decoder | None) -> None:
         self._source, self._decoder = source, decoder
-        self.texts = source.texts if decoder and not source.layout.labels and "prompt" in source.layout.tokens else {}
+        self.texts = source.texts if decoder and not source.layout.shares_prompt else {}
         if decoder:
             self._vocabulary = len(decoder.vocabulary)
             pad = source.pad()
@@ -99,6 +107,11 @@ class _Inspector:
             if "rejected prompt" in parts
             else np.zeros_like(seen["identical"])
         )
+        seen["labels differ"] = np.zeros_like(seen["identical"])
+        for part, column in self._source.layout.labels.items():
+            labels, offsets = self._source.table.lists(piece, column)
+            places = np.flatnonzero((labels != MASKED) & (labels != parts[part].values))
+            seen["labels differ"][np.searchsorted(offsets, places, "right") - 1] = True
         for part in PARTS:
             rows = parts[part]
             seen[f"{part} pads"] = rows.pads_inside > 0
@@ -109,11 +122,10 @@ class _Inspector:
                     [self._differs(rows, at, text or "") for at, text in enumerate(texts)]
                 )
         for part in _RESPONSES:
-            # Some chat templates put a newline after the end-of-turn token.
-            last_two = np.column_stack([parts[part].stops - 1, parts[part].stops - 2])
-            is_inside = last_two >= parts[part].starts[:, None]
-            seen[f"{part} ends"] = np.full(last_two.shape, -1)
-            seen[f"{part} ends"][is_inside] = parts[part].values[last_two[is_inside]]
+            lasts = np.subtract.outer(parts[part].stops, _LAST_TOKENS)
+            is_inside = lasts >= parts[part].starts[:, None]
+            seen[f"{part} ends"] = np.full(lasts.shape, -1)
+            seen[f"{part} ends"][is_inside] = parts[part].values[lasts[is_inside]]
         return seen
 
     def _has_unknown_ids(self, rows: Rows) -> NDArray[np.bool_]:
@@ -132,8 +144,9 @@ class _Inspector:
         is_exact = self._source.layout.family == REBEL
         for ignored in self._pad_texts if is_exact else self._pad_texts + self._special_texts:
             text, decoded = text.replace(ignored, ""), decoded.replace(ignored, "")
-        # transformers tidies the spaces of what it decodes, and TRL adds special tokens to its text.
-        return "".join(text.split()) != "".join(decoded.split())
+        # transformers tidies the spaces of what it decodes. Trainers add a template to their text, and cut it short.
+        text, decoded = "".join(text.split()), "".join(decoded.split())
+        return text != decoded if is_exact else text not in decoded and decoded not in text
 
 
 def _digests(rows: Rows) -> NDArray[np.int64]:
@@ -141,23 +154,26 @@ def _digests(rows: Rows) -> NDArray[np.int64]:
 
 
 def _are_equal(ours: Rows, theirs: Rows) -> NDArray[np.bool_]:
-    are_equal: NDArray[np.bool_] = ours.lengths == theirs.lengths
-    for at in np.flatnonzero(are_equal).tolist():
-        are_equal[at] = np.array_equal(ours.row(at), theirs.row(at))
+    are_equal: NDArray[np.bool_] = shared_lengths(ours, theirs) == np.maximum(ours.lengths, theirs.lengths)
     return are_equal
 
 
 def _end_of_turn(source: Source, decoder: Decoder | None, seen: Measures) -> tuple[str, list[int]]:
     """What it is called, and the ids that count as one."""
-    ends = np.concatenate([seen[f"{part} ends"] for part in _RESPONSES])
+    hint = "" if source.pad() is None else f" (if it is the pad, give eos={source.pad()})"
     if source.eos is not None:
         return f"the end-of-turn token {source.eos}", [source.eos]
     if decoder and (special := [id for id in decoder.added_ids if id != source.pad()]):
-        return "an end-of-turn token", special
-    ((id, count),) = Counter(ends[ends[:, 0] >= 0, 0].tolist() or [0]).most_common(1)
-    if 2 * count > len(ends):
-        return f"the end-of-turn token {id}, which ends most others", [id]
-    return "an end-of-turn token that others share (if padding hides it, give eos)", []
+        return "an end-of-turn token" + hint * (source.pad() in decoder.added_ids), special
+    ends = np.concatenate([seen[f"{part} ends"] for part in _RESPONSES])
+    (last, count), (before, before_count) = (
+        Counter(column[column >= 0].tolist() or [0]).most_common(1)[0] for column in ends.T[:2]
+    )
+    if 2 * count <= len(ends):
+        return f"an end-of-turn token that others share{hint}", []
+    # No full stop is that regular.
+    id = before if before_count >= _TEMPLATE_SHARE * len(ends) else last
+    return f"the end-of-turn token {id}, which ends most others", [id]
 
 
 def _score_faults(source: Source) -> Iterator[tuple[str, str, Any, str]]:

@@ -14,6 +14,7 @@ from tokenreel._cli.check import check
 from tokenreel._cli.compare import compare
 from tokenreel._cli.demo import demo
 from tokenreel._cli.export import export
+from tokenreel._cli.find import find
 from tokenreel._cli.index import index
 from tokenreel._cli.info import info
 from tokenreel._cli.ingest import ingest
@@ -33,7 +34,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, info, check, index, show, export, ingest, compare, cache],
+    commands=[demo, info, check, index, show, export, ingest, compare, find, cache],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")

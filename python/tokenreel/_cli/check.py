@@ -46,7 +46,8 @@ def _print_lengths(facts: dict[str, Any]) -> None:
         if facts["documents"] is None
         else counted(facts["documents"], "document")
     )
-    print(terminal.safe(f"{facts['name']}: {counted(facts['tokens'], 'token')}, {documents}"))
+    pad = f", with id {facts['pad']} taken for padding" if "pad" in facts else ""
+    print(terminal.safe(f"{facts['name']}: {counted(facts['tokens'], 'token')}, {documents}{pad}"))
     if bins := facts.get("lengths"):
         most = max(each["documents"] for each in bins)
         rows = [

@@ -10,15 +10,26 @@ from tokenreel._cli.target import Target, takes_target
 from tokenreel._corpus import Corpus
 from tokenreel._errors import InvalidInput
 from tokenreel._run import Run
+from tokenreel._search.index import DEFAULT_MEMORY
 
 
 @click.command()
 @click.option("--out", metavar="DIR", help="Write the trainer's own index files to this folder.")
 @click.option("--overwrite", is_flag=True, help="Let --out replace files that differ.")
 @click.option("--verify", is_flag=True, help="Compare the files that a real run left (see --index-dir) with a rebuild.")
+@click.option("--search", is_flag=True, help="Build the suffix array of each source, which `find` then uses.")
+@click.option("--memory", metavar="SIZE", help=f"What --search may use; by default {DEFAULT_MEMORY}.")
 @takes_target
-def index(target: Target, out: str | None, overwrite: bool, verify: bool) -> None:
-    """Build a run's order, or find the documents of a corpus."""
+def index(target: Target, out: str | None, overwrite: bool, verify: bool, search: bool, memory: str | None) -> None:
+    """Build a run's order, find the documents of a corpus, or build a search index."""
+    if (search and (verify or out is not None)) or (memory and not search):
+        raise InvalidInput("--search goes without --verify and --out, and --memory only with it")
+    if search:
+        subject = target.run_or_corpus()
+        for corpus in [subject] if isinstance(subject, Corpus) else subject._distinct_corpora()[0]:
+            corpus.search_index(memory=memory or DEFAULT_MEMORY)
+            print(terminal.safe(f"{corpus.name}: {corpus.num_tokens:,} tokens are indexed"))
+        return
     if verify:
         if out is not None:
             raise InvalidInput("give either --verify or --out")

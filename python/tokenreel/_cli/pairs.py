@@ -24,7 +24,8 @@ def chosen_pairs(
 def print_facts(facts: dict[str, Any]) -> None:
     shares = {name: f"{facts[name]:.1%}" for name in ("padding_share", "longer_wins") if facts.get(name) is not None}
     plain = {name: "none" if value is None else value for name, value in facts.items() if name != "spreads"}
-    terminal.print_table((plain | shares | {"pad": str(plain["pad"])}).items())
+    compared = {"text_compared": ", ".join(facts["text_compared"]) or "none"} if "text_compared" in facts else {}
+    terminal.print_table((plain | shares | {"pad": str(plain["pad"])} | compared).items())
     if spreads := facts.get("spreads"):
         print()
         rows = [(name, *(f"{value:.6g}" for value in spread.values())) for name, spread in spreads.items()]

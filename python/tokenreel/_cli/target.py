@@ -14,7 +14,7 @@ from tokenreel._pairs import Pairs
 from tokenreel._paths import anchored
 from tokenreel._run import Run
 from tokenreel._run_file import load_run
-from tokenreel._subjects import Subject, is_config, names_only_data, open_data
+from tokenreel._subjects import Subject, is_config, open_data, run_settings
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Target:
             raise WrongType(
                 "expected a run file or a trainer's config, or token files with --trainer, --seq-len, --batch-size and "
                 "--train-steps"
+                + "".join(f". Without a run there is no setting {name}" for name in run_settings(self.settings)[:1])
             )
         return load_run(self.run_files or {}, **self.settings)
 
@@ -42,7 +43,7 @@ class Target:
 
     @property
     def names_only_data(self) -> bool:
-        return not self.run_files and names_only_data(self.settings)
+        return not self.run_files and "data" in self.settings and not run_settings(self.settings)
 
     def subject(self) -> Subject:
         return open_data(self.settings) if self.names_only_data else self.run()

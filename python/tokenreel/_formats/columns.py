@@ -1,5 +1,6 @@
 """A column of token lists in Parquet or Arrow files. It is copied into the cache once, and mapped from there."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from tokenreel._tables.padding import unpadded
 from tokenreel._tables.reading import Table, holds_tokens
 
 _USUAL_NAMES = ("input_ids", "token_ids", "tokens", "ids")
+_NO_TOKENS = re.compile("mask|type_ids|position")
 
 
 def open_column(files: FileSet, options: Options) -> TokenFile:
@@ -34,10 +36,16 @@ def open_column(files: FileSet, options: Options) -> TokenFile:
 
 
 def _only_token_column(table: Table) -> str:
-    candidates = [field.name for field in table.schema if holds_tokens(field.type)]
+    candidates = [
+        field.name for field in table.schema if holds_tokens(field.type) and not _NO_TOKENS.search(field.name)
+    ]
     usual = [name for name in table.names if name.lower() in _USUAL_NAMES]
-    if len(found := [name for name in candidates if name in usual] or candidates or usual) != 1:
-        choices = f"Give column as one of {', '.join(found)}" if found else "Tokenize text with ingest"
+    if len(found := [name for name in candidates if name in usual] or usual or candidates) != 1:
+        choices = (
+            f"Give column as one of {', '.join(found)}, or for pairs give chosen and rejected"
+            if found
+            else "Tokenize text with ingest"
+        )
         raise InvalidInput(
             f"{table.paths[0]} has {len(found) or 'no'} columns of tokens. {choices}. "
             f"The columns are: {', '.join(table.names)}"

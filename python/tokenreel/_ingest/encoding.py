@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -49,23 +49,11 @@ class Encoder:
 
     @cached_property
     def _encode(self) -> Callable[[list[str]], list[Any]]:
-        """Whatever truncation or padding the tokenizer was saved with is switched off."""
         if self._tokenizer is None:
             raise WrongType("text needs a tokenizer: a hub name, a tokenizer.json or a tokenizer object")
         if self._eos is None and self._needs_eos:
             raise WrongType("the tokenizer does not say which id is EOS. Give eos=")
-        backend = decoder_for(self._tokenizer).backend
-        if not hasattr(backend, "encode_batch"):
-            raise WrongType("ingest needs a fast tokenizer: one that has a tokenizer.json")
-        if not hasattr(backend, "encode_batch_fast"):
-            return partial(
-                backend.encode_batch, add_special_tokens=self._adds_special_tokens, padding=None, truncation=None
-            )
-        if backend.truncation or backend.padding:
-            backend = backend.from_str(backend.to_str())
-            backend.no_truncation()
-            backend.no_padding()
-        return partial(backend.encode_batch_fast, add_special_tokens=self._adds_special_tokens)
+        return decoder_for(self._tokenizer).batch_encoder(self._adds_special_tokens)
 
     def blocks(self, documents: Iterable[Document]) -> Iterator[Block]:
         """Each batch is tokenized on all cores. With two under way, none idles while a third is read or written."""

@@ -12,6 +12,7 @@ from typing import Any, TextIO, TypeAlias
 
 from tokenreel import _progress
 from tokenreel._errors import InvalidInput, warn
+from tokenreel._tokenizer import is_encodable
 
 # Text, or ids.
 Document: TypeAlias = str | list[int]
@@ -34,6 +35,10 @@ _REPORT_EVERY = 4096
 
 def _suffix(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path).suffix.lower()
+
+
+def kind_of(path: Path) -> str | None:
+    return _KINDS.get(_suffix(path))
 
 
 def find_texts(name: Path) -> list[Path]:
@@ -110,7 +115,7 @@ class Rows:
         """A reader gives an exception as the value of a row that it could not read."""
         for number, value in values:
             if isinstance(value, str):
-                if value.isascii() or _is_encodable(value):
+                if value.isascii() or is_encodable(value):
                     yield value
                     continue
                 value = ValueError("it is not UTF-8. Save the file as UTF-8")
@@ -186,7 +191,7 @@ class Rows:
                     return number, delimiter, names, name
         first = next((line.strip() for line in start if line.strip()), "")
         raise InvalidInput(
-            f"{path}: " + (self._no_column([first]) if _is_encodable(first) else "it is not UTF-8. Save it as UTF-8")
+            f"{path}: " + (self._no_column([first]) if is_encodable(first) else "it is not UTF-8. Save it as UTF-8")
         )
 
     def _plain(self, path: Path, lines: TextIO) -> Iterator[tuple[int, Any]]:
@@ -203,14 +208,6 @@ class Rows:
         return enumerate(
             chain.from_iterable(batch[0].to_pylist() for batch in table.iter_batches(512, columns=[name])), 1
         )
-
-
-def _is_encodable(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True
 
 
 def _ids(field: str) -> Any:

@@ -12,7 +12,7 @@ from tokenreel._errors import InvalidInput
 from tokenreel._tables.reading import Table, holds_numbers, holds_text, is_list
 
 PARTS = ("prompt", "chosen", "rejected")
-REBEL = "REBEL"
+REBEL, NAMED = "REBEL", "named columns"
 # For the chosen and the rejected response. The first that a set has is its main score.
 _SCORES = (
     ("g_chosen", "g_reject"),
@@ -29,6 +29,8 @@ class Layout:
     """By part. There may be no prompt."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """By response, where that begins with the prompt and the labels mask it."""
+    shares_prompt: bool = False
+    """Whether the prompt is just what the two responses begin with."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -59,8 +61,16 @@ def known_layouts(table: Table) -> list[Layout]:
         for prefix in prefixes
         for reject in ("reject", "rejected")
     ]
-    unique, rebel = ([each for each in some if set(each.columns) <= set(table.names)] for some in (unique, rebel))
-    return unique[:1] or rebel
+    patterns = ("{}_ids", "{}_input_ids", "input_ids_{}")
+    whole = [
+        Layout("TRL reward", {part: each.format(part) for part in masked}, shares_prompt=True) for each in patterns
+    ]
+    unique, rebel, whole = (
+        [each for each in some if set(each.columns) <= set(table.names)] for some in (unique, rebel, whole)
+    )
+    # Beside a prompt of another name, they may well be the responses alone.
+    has_prompt = not {"prompt_ids", "prompt_input_ids"}.isdisjoint(table.names)
+    return unique[:1] or rebel or whole[: not has_prompt]
 
 
 def choose_layout(table: Table, named: Mapping[str, str]) -> Layout:
@@ -70,18 +80,19 @@ def choose_layout(table: Table, named: Mapping[str, str]) -> Layout:
     if len(fitting) == 1:
         layout = fitting[0]
     elif {"chosen", "rejected"} <= named.keys():
-        layout = Layout(
-            "named columns", {**({"prompt": known[0].tokens["prompt"]} if _has_one_prompt(known) else {}), **named}
-        )
-    elif len(known) == 1 and not known[0].labels:
+        layout = Layout(NAMED, {**({"prompt": known[0].tokens["prompt"]} if _has_one_prompt(known) else {}), **named})
+    elif len(known) == 1 and "prompt" in known[0].tokens:
         layout = Layout(known[0].family, {**known[0].tokens, **named})
     else:
         for column in named.values():
             table.require(column)
-        found = "the tokens of several models" if known else "none of the known sets of token columns"
+        found = (
+            "the tokens of several models"
+            if known
+            else "no known set of token columns, such as prompt_ids, chosen_ids and rejected_ids"
+        )
         raise InvalidInput(
-            f"{table.paths[0]} has {found}, such as prompt_ids, chosen_ids and rejected_ids. "
-            f"Give prompt, chosen and rejected. The columns are: {', '.join(table.names)}"
+            f"{table.paths[0]} has {found}. Give prompt, chosen and rejected. The columns are: {', '.join(table.names)}"
         )
     for column in layout.columns:
         table.require_tokens(column)

@@ -153,7 +153,7 @@ class Pairs:
         self._arguments = paths, other_splits, named, pad, eos, tokenizer
         self._other_splits, self._tokenizer = other_splits, tokenizer
         table = Table(paths)
-        self._source = Source(table, choose_layout(table, named), pad, eos)
+        self._source = Source(table, choose_layout(table, named), pad, eos, tokenizer)
 
     @property
     def name(self) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 
 from tokenreel import _core, _progress
 from tokenreel._pairs.layout import PARTS, REBEL, Layout
-from tokenreel._tables.padding import Rows, likely_pad, unpadded
+from tokenreel._tables.padding import Ints, Rows, likely_pad, shared_lengths, unpadded
 from tokenreel._tables.reading import Piece, Table
+from tokenreel._tokenizer import TokenizerLike, decoder_for
 
 Result = TypeVar("Result")
 # By part. Where each response has its own copy of the prompt, the rejected one's is "rejected prompt".
@@ -19,44 +20,76 @@ MASKED = -100
 PAD_TEXT = "[PAD]"
 # Each holds a piece with its text, so their number bounds the memory.
 _MOST_THREADS = 4
+_FEWEST_TO_TELL = 8
 
 
 class Source:
-    def __init__(self, table: Table, layout: Layout, pad: int | None, eos: int | None) -> None:
-        self.table, self.layout, self.eos = table, layout, eos
+    def __init__(
+        self, table: Table, layout: Layout, pad: int | None, eos: int | None, tokenizer: TokenizerLike | None
+    ) -> None:
+        self.table, self.layout, self.eos, self._tokenizer = table, layout, eos, tokenizer
         self.texts = layout.text_columns(table)
-        self._pad, self._is_pad_known = pad, pad is not None or layout.family != REBEL
+        self._pad, self._is_settled = pad, False
         self._last: tuple[Piece, Parts] | None = None
 
     def pad(self, at_hand: Piece | None = None) -> int | None:
-        """REBEL's is told from the rows that are read first, so that a look at one pair reads nothing else."""
-        if not self._is_pad_known and self.table.num_rows:
-            piece = at_hand or self.table.piece_with(0, self.layout.columns)
-            self._pad = likely_pad(self.table.lists(piece, column) for column in self.layout.columns)
-            if self._pad is None and piece.first_row:
-                self.pad()
-            self._is_pad_known = True
+        """It is told from the rows that are read first, so that a look at one pair reads nothing else."""
+        if self._is_settled or not self.table.num_rows:
+            return self._pad
+        piece = at_hand or self.table.piece_with(0, self.layout.columns)
+        lists = {part: self.table.lists(piece, column) for part, column in self.layout.tokens.items()}
+        if self._pad is None:
+            self._pad = (
+                likely_pad(lists.values(), 0)
+                if self.layout.family == REBEL
+                else likely_pad(lists.values())
+                if len(piece.columns) >= _FEWEST_TO_TELL
+                else None
+            )
+        if self._pad is None and piece.first_row and self.layout.family == REBEL:
+            return self.pad()
+        # The tokenizer's EOS also serves as a pad after another end-of-turn token.
+        if self._pad is not None and self.eos is None and self._tokenizer is not None:
+            rows, decoder = unpadded(*lists["chosen"], self._pad), decoder_for(self._tokenizer)
+            ends = [id for at in range(len(rows.starts)) for id in rows.row(at)[-2:].tolist()]
+            if decoder.delimiters[0] == self._pad and set(decoder.added_ids).isdisjoint(ends):
+                self.eos = self._pad
+        self._is_settled = True
         return self._pad
 
     def parts(self, piece: Piece) -> Parts:
-        pad, lists = self.pad(piece), {column: self.table.lists(piece, column) for column in self.layout.columns}
-        parts = {part: unpadded(*lists[column], pad, self.eos) for part, column in self.layout.tokens.items()}
-        for part, column in self.layout.labels.items():
-            whole, labels = parts[part], unpadded(*lists[column], MASKED)
-            if len(unequal := np.flatnonzero(np.diff(labels.offsets) != np.diff(whole.offsets))):
-                problem = (
-                    f"is not as long as {self.layout.tokens[part]} in row {self.table.row_in_file(piece, unequal[0])}"
-                )
-                raise self.table.refuse(column, problem, piece.path)
-            first = np.clip(np.where(labels.lengths > 0, labels.starts, whole.stops), whole.starts, whole.stops)
-            parts[part] = whole._replace(starts=first)
-            prompt = whole._replace(stops=first, pads_inside=np.zeros_like(first))
+        pad = self.pad(piece)
+        parts = {
+            part: unpadded(*self.table.lists(piece, column), pad, self.eos)
+            for part, column in self.layout.tokens.items()
+        }
+        bounds = {part: self._unmasked(piece, part, parts[part]) for part in self.layout.labels}
+        if self.layout.shares_prompt:
+            shared = shared_lengths(parts["chosen"], parts["rejected"])
+            bounds = {part: (rows.starts + shared, rows.stops) for part, rows in parts.items()}
+        for part, (starts, stops) in bounds.items():
+            prompt = parts[part]._replace(stops=starts, pads_inside=np.zeros_like(starts))
             parts["prompt" if part == "chosen" else "rejected prompt"] = prompt
+            parts[part] = parts[part]._replace(starts=starts, stops=stops)
         if "prompt" not in parts:
             parts["prompt"] = unpadded(np.empty(0, np.int64), np.zeros(len(piece.columns) + 1, np.int64), None)
         return parts
 
-    def tokens(self, row: int) -> Mapping[str, np.ndarray[tuple[int, ...], np.dtype[np.int64]]]:
+    def _unmasked(self, piece: Piece, part: str, whole: Rows) -> tuple[Ints, Ints]:
+        """The last stretch of each row that has labels. Earlier ones are turns of the prompt."""
+        labels = unpadded(*self.table.lists(piece, self.layout.labels[part]), MASKED)
+        if len(unequal := np.flatnonzero(np.diff(labels.offsets) != np.diff(whole.offsets))):
+            problem = f"is not as long as {self.layout.tokens[part]} in row {self.table.row_in_file(piece, unequal[0])}"
+            raise self.table.refuse(self.layout.labels[part], problem, piece.path)
+        masked = np.append(-1, np.flatnonzero(labels.values == MASKED))
+        starts = np.maximum(labels.starts, masked[np.searchsorted(masked, labels.stops) - 1] + 1)
+        first, last = (
+            np.clip(np.where(labels.lengths > 0, end, whole.stops), whole.starts, whole.stops)
+            for end in (starts, labels.stops)
+        )
+        return first, last
+
+    def tokens(self, row: int) -> Mapping[str, Ints]:
         piece, last = self.table.piece_with(row, self.layout.columns), self._last
         if last is None or last[0] is not piece:
             last = self._last = piece, self.parts(piece)

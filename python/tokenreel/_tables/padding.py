@@ -47,13 +47,23 @@ def unpadded(values: Ints, offsets: Ints, pad: int | None, eos: int | None = Non
     return Rows(values, offsets, starts, stops, inside)
 
 
-def likely_pad(columns: Iterable[tuple[Ints, Ints]]) -> int | None:
-    """In columns whose rows have one width, the id that most often stands twice at an end of a row."""
-    votes = Counter[int]()
+def shared_lengths(ours: Rows, theirs: Rows) -> Ints:
+    """For each row, how many tokens the two begin with alike."""
+    lengths: Ints = np.minimum(ours.lengths, theirs.lengths)
+    for at, length in enumerate(lengths.tolist()):
+        lengths[at] = np.argmax(np.append(ours.row(at)[:length] != theirs.row(at)[:length], True))
+    return lengths
+
+
+def likely_pad(columns: Iterable[tuple[Ints, Ints]], least_share: float = 0.25) -> int | None:
+    """The id that stands twice at an end of so many rows, in a column whose rows have one width."""
+    shares: dict[int, float] = {}
     for values, offsets in columns:
         widths = np.diff(offsets)
         if len(widths) and widths.min() == widths.max() > 1:
             rows = values.reshape(len(widths), -1)
+            has_more = (rows != rows[:, :1]).any(axis=1)
             for outer, inner in ((0, 1), (-1, -2)):
-                votes.update(rows[rows[:, outer] == rows[:, inner], outer].tolist())
-    return votes.most_common(1)[0][0] if votes else None
+                for id, count in Counter(rows[has_more & (rows[:, outer] == rows[:, inner]), outer].tolist()).items():
+                    shares[id] = shares.get(id, 0) + count / len(rows)
+    return max((id for id in shares if shares[id] >= least_share), key=shares.__getitem__, default=None)

@@ -167,15 +167,23 @@ class Table:
 
     def lists(self, piece: Piece, column: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The ids of all rows, and where each row begins in them and the last ends."""
+        # pyarrow's own conversions import pandas, which takes longer than reading a pair.
         rows = piece.columns[column]
-        values = rows.flatten()
-        offsets = np.concatenate([[0], np.cumsum(rows.value_lengths().fill_null(0).to_numpy(), dtype=np.int64)])
+        values, size = rows.flatten(), getattr(rows.type, "list_size", None)
+        offsets = np.arange(len(rows) + 1) * size if size is not None else _as_array(rows.offsets, len(rows) + 1)
+        offsets = offsets - offsets[0]
         if rows.null_count or values.null_count:
             first = int(np.argmax((rows if rows.null_count else values).is_null().to_numpy(zero_copy_only=False)))
             place = first if rows.null_count else int(np.searchsorted(offsets, first, "right")) - 1
             problem = "is null" if rows.null_count else "holds a null"
             raise self.refuse(column, f"{problem} in row {self.row_in_file(piece, place)}", piece.path)
-        return values.to_numpy().astype(np.int64, copy=False), offsets
+        return _as_array(values, len(values)), offsets
+
+
+def _as_array(integers: Any, count: int) -> NDArray[np.int64]:
+    dtype = np.dtype(str(integers.type))
+    stored: Any = np.frombuffer(integers.buffers()[1], dtype, count, integers.offset * dtype.itemsize) if count else []
+    return np.asarray(stored, np.int64)
 
 
 def is_list(kind: Any) -> bool:

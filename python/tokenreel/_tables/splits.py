@@ -11,7 +11,9 @@ from tokenreel._errors import InvalidInput, MissingFile, warn
 SUFFIXES = (".parquet", ".pq", ".arrow", ".feather")
 _DEEPEST = 3
 _SHARD = re.compile(r"(?P<stem>.+)-(?P<number>\d+)-of-(?P<count>\d+)(-[0-9a-f]+)?")
-_SPLIT = re.compile(r"(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval)(_[a-z]+)*(?![a-z])")
+_SPLIT = re.compile(
+    r"(?<![a-z])(?:(?P<train>train(?:ing)?)|(?P<test>test(?:ing)?|eval)|(?P<validation>val(?:id(?:ation)?)?|dev))(?![a-z])"
+)
 
 
 def is_table(path: Path) -> bool:
@@ -45,20 +47,25 @@ def name_of(tables: Sequence[Path]) -> Path:
 
 
 def splits_of(name: Path, tables: Sequence[Path]) -> dict[str, list[Path]]:
-    splits: dict[str, list[Path]] = {}
+    """Files whose names say nothing are `train`, unless others do: then each is a split of its own."""
     root = name if name.is_dir() else Path(os.path.commonpath([path.parent for path in tables]))
-    for path in tables:
-        splits.setdefault(_split_of(path, root), []).append(path)
+    labels = [_split_of(path, root) for path in tables]
+    splits: dict[str, list[Path]] = {}
+    for path, label in zip(tables, labels, strict=True):
+        own = set_name(path).stem if path.parent == root or set_name(path) != path else path.parent.name
+        splits.setdefault(label or (own if any(labels) else "train"), []).append(path)
     return splits
 
 
-def _split_of(path: Path, root: Path) -> str:
+def _split_of(path: Path, root: Path) -> str | None:
     if path.with_name("state.json").exists() and path.parent.with_name("dataset_dict.json").exists():
         return path.parent.name
-    if path.parent.name == "data" and set_name(path) != path and set_name(path).name != "data":
-        return set_name(path).name
-    named = (_SPLIT.search(part.lower()) for part in reversed(path.relative_to(root).parts))
-    return next((found[0] for found in named if found), "train")
+    # The hub's shards bear their split's whole name, such as train_prefs.
+    stem = set_name(path).name
+    if stem not in (path.name, "data") and (path.parent.name == "data" or _SPLIT.match(stem)):
+        return stem
+    named = (_SPLIT.search(part.lower()) for part in path.relative_to(root).parts)
+    return next((found.lastgroup for found in named if found), None)
 
 
 def choose_split(name: Path, tables: Sequence[Path], split: str | None) -> list[Path]:
@@ -72,6 +79,8 @@ def choose_split(name: Path, tables: Sequence[Path], split: str | None) -> list[
         raise InvalidInput(f"{name} has no split {split or 'train'!r}. Give split as one of {', '.join(splits)}")
     if name.is_dir() and len(folders := sorted({path.parent for path in chosen})) > 1:
         raise InvalidInput(f"{name} has tables in both {folders[0]} and {folders[1]}. Name one folder, or a glob")
+    if name.is_dir() and len(endings := sorted({path.suffix for path in chosen})) > 1:
+        raise InvalidInput(f"{name} has both {endings[0]} and {endings[1]} files, which may be copies. Give a glob")
     if tables != [name]:
         _check_shards(chosen)
     return chosen

@@ -10,6 +10,7 @@ from tokenreel._tokensmith.dataset import PackedDataset
 from tokenreel._tokensmith.exporting import ExportHandler
 from tokenreel._tokensmith.ingesting import IngestHandler
 from tokenreel._tokensmith.reading import InspectHandler, SampleHandler
+from tokenreel._tokensmith.searching import SearchHandler
 from tokenreel._trainers.neox_datasets import Packer, subset_documents
 
 
@@ -20,7 +21,21 @@ class DatasetManager:
         self.sample: SampleHandler | None = None
         self.inspect: InspectHandler | None = None
         self.export: ExportHandler | None = None
+        self.search: SearchHandler | None = None
         self.ingest = IngestHandler()
+
+    def setup_search(
+        self,
+        bin_file_path: PathLike,
+        search_index_save_path: PathLike,
+        vocab: int,
+        verbose: bool = False,
+        reuse: bool = True,
+    ) -> None:
+        """Opens the index at `search_index_save_path`, which may be tokengrams's, or without `reuse` builds it."""
+        if self.search is not None:
+            raise InvalidInput("this DatasetManager's search is already set up. Create a new one")
+        self.search = SearchHandler(bin_file_path, search_index_save_path, vocab, reuse)
 
     def setup_edit_inspect_sample_export(
         self,

@@ -106,6 +106,8 @@ def neox(
         packer.seq_len,
         packer.seq_len + 1,
         index_files,
+        joins_documents=True,
+        pads=packer.packing != "packed",
         untrained_steps=[] if subset == "train" else [range(1, whole.num_steps + 1)],
     )
 

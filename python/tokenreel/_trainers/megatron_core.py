@@ -121,6 +121,7 @@ def megatron(
         untrained_steps=checked_steps("skip_steps", skip_steps)
         if subset == "train"
         else [range(1, clock.num_steps + 1)],
+        joins_documents=True,
         zeroed_id=optional_number("pad_id", pad_id),
     )
 

@@ -5,6 +5,7 @@ mod corpus;
 mod decode;
 mod order;
 mod rows;
+mod search;
 mod survey;
 
 #[pyo3::pymodule]
@@ -17,6 +18,8 @@ mod _core {
     use crate::order::{Order, pcg_permutation};
     #[pymodule_export]
     use crate::rows::{Reader, Rows, check_memory, most_repeats, threads};
+    #[pymodule_export]
+    use crate::search::{Ledger, SearchStore, SuffixArray, open_ends, scan};
     #[pymodule_export]
     use crate::survey::{Surveyed, survey, trim};
 

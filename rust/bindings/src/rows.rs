@@ -1,6 +1,6 @@
 //! Reading samples: an order joined with its sources.
 
-use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadwriteArray1};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
 use pyo3::prelude::*;
 use tokenreel_core::error::check_index;
 use tokenreel_core::{gather, order, repetition, resources};
@@ -8,6 +8,7 @@ use tokenreel_core::{gather, order, repetition, resources};
 use crate::call::{call, to_python};
 use crate::corpus::Tokens;
 use crate::order::Order;
+use crate::search::pairs;
 
 #[pyclass(frozen, module = "tokenreel._core")]
 pub struct Reader(pub gather::Reader);
@@ -47,6 +48,23 @@ impl Reader {
         call(py, |watcher| order::locate(&*self.0.order, samples, watcher)).map(Rows)
     }
 
+    fn samples_with<'py>(
+        &self,
+        py: Python<'py>,
+        places: Vec<PyReadonlyArray2<'py, u64>>,
+        corpus_of: Vec<usize>,
+        stop: u64,
+        is_exact: bool,
+    ) -> PyResult<Bound<'py, PyArray1<u64>>> {
+        let listed = |table| Ok(order::Places::new(pairs(table)?.map(|(start, stop)| start..stop).collect()));
+        let places: Vec<order::Places> = places.iter().map(listed).collect::<PyResult<_>>()?;
+        let invert = if is_exact { order::holders } else { order::candidates };
+        let samples = call(py, |watcher| {
+            invert(&*self.0.order, &Vec::from_iter(corpus_of.iter().map(|&corpus| &places[corpus])), 0..stop, watcher)
+        });
+        Ok(PyArray1::from_vec(py, samples?))
+    }
+
     fn gather(
         &self,
         py: Python<'_>,
@@ -60,7 +78,7 @@ impl Reader {
 }
 
 #[pyclass(frozen, module = "tokenreel._core")]
-pub struct Rows(order::Located);
+pub struct Rows(pub order::Located);
 
 type Span = (u32, Option<u32>, u64, u64);
 

@@ -29,10 +29,12 @@ pub fn survey(
     documents: Option<&Documents>,
     highest_id: u64,
     eos_and_bos: (Option<i64>, Option<i64>),
-    filler: Option<i64>,
+    filler_and_turns: (Option<i64>, bool),
 ) -> PyResult<Surveyed> {
     let ((eos, bos), documents) = (eos_and_bos, documents.map(|documents| &*documents.0));
-    let survey = Survey { tokens: &tokens.0, file_ends: &file_ends, documents, highest_id, eos, bos, filler };
+    let (filler, has_turns) = filler_and_turns;
+    let survey =
+        Survey { tokens: &tokens.0, file_ends: &file_ends, documents, highest_id, eos, bos, filler, has_turns };
     let found = call(py, |watcher| survey.run(watcher))?;
     let counted = |tally: Tally| (tally.count, tally.places);
     Ok(Surveyed {

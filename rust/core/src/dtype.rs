@@ -94,6 +94,22 @@ macro_rules! with_integer {
 }
 pub(crate) use with_integer;
 
+/// As [`with_integer`], with the unsigned type of the same width.
+macro_rules! with_width {
+    ($dtype:expr, $name:ident => $body:expr) => {
+        $crate::dtype::with_width!($dtype, $name => $body; U8 I8 u8, U16 I16 u16, U32 I32 u32, U64 I64 u64)
+    };
+    ($dtype:expr, $name:ident => $body:expr; $($unsigned:ident $signed:ident $type:ident),*) => {
+        match $dtype {
+            $($crate::dtype::Dtype::$unsigned | $crate::dtype::Dtype::$signed => {
+                type $name = $type;
+                $body
+            })*
+        }
+    };
+}
+pub(crate) use with_width;
+
 impl FromStr for Dtype {
     type Err = Error;
 

@@ -128,7 +128,7 @@ impl Rows<'_> {
         })
     }
 
-    fn copy_row<T: Integer>(&self, row: usize, mut output: &mut [u8]) -> Result<()> {
+    pub(crate) fn copy_row<T: Integer>(&self, row: usize, mut output: &mut [u8]) -> Result<()> {
         for (dtype, stored) in self.pieces(row) {
             let (piece, rest) = output.split_at_mut(stored.len() / dtype.width() * size_of::<T>());
             if dtype == T::DTYPE {

@@ -4,11 +4,13 @@
 #[cfg(not(all(unix, target_endian = "little", target_pointer_width = "64")))]
 compile_error!("tokenreel needs a little-endian, 64-bit Unix system");
 
+mod bisect;
 pub mod corpus;
 pub mod decode;
 pub mod dtype;
 pub mod error;
 pub mod files;
+mod filter;
 pub mod gather;
 mod group;
 pub mod json;
@@ -17,6 +19,7 @@ pub mod padding;
 pub mod random;
 pub mod repetition;
 pub mod resources;
+pub mod search;
 mod simd;
 pub mod survey;
 pub mod task;

@@ -23,8 +23,11 @@ pub struct Survey<'a> {
     pub highest_id: u64,
     pub eos: Option<i64>,
     pub bos: Option<i64>,
-    /// A pad or mask id, which may lie outside the vocabulary and may repeat.
+    /// A pad or mask id, which may lie outside the vocabulary. A pad may repeat at the ends of a
+    /// document, and a mask, which is negative, anywhere.
     pub filler: Option<i64>,
+    /// Whether a document may have its delimiters anywhere, as a conversation does.
+    pub has_turns: bool,
 }
 
 /// How often something occurs, and the first few places as (position, length, id).
@@ -159,7 +162,7 @@ impl Survey<'_> {
                         }
                     }
                     let first: T = token(0);
-                    if tokens.iter().fold(true, |all, &token| all & (token == first)) && Some(first) != filler {
+                    if tokens.iter().fold(true, |all, &token| all & (token == first)) {
                         match uniform.last_mut() {
                             Some((last, id)) if last.end == start && *id == first.into() => last.end += GROUP as u64,
                             _ => uniform.push((start..start + GROUP as u64, first.into())),
@@ -188,12 +191,14 @@ impl Survey<'_> {
             if let Some(id) = delimiter.filter(|_| start < stop) {
                 let (due, mut is_there) = (if is_ended { stop - 1 } else { start }, false);
                 while let Some(position) = delimiters.next_if(|&position| position < stop) {
-                    is_there |= position == due;
-                    if position != due {
+                    is_there |= position == due || self.has_turns;
+                    if position != due && !self.has_turns {
                         chunk.found.stray_delimiters.add(position, 1, id);
                     }
                 }
-                if !is_there && positions.contains(&due) {
+                // The rest of a conversation, which may hold its delimiter, can lie in another chunk.
+                let is_anywhere = || (start..stop).any(|position| self.id_at(position) == id.into());
+                if !is_there && positions.contains(&due) && !(self.has_turns && is_anywhere()) {
                     chunk.found.undelimited.add(due, 1, self.id_at(due));
                 }
             }
@@ -237,7 +242,13 @@ impl Survey<'_> {
         let is_same = |position: &u64| self.id_at(*position) == id;
         let start = groups.start - (0..groups.start).rev().take_while(is_same).count() as u64;
         let stop = groups.end + (groups.end..self.tokens.count()).take_while(is_same).count() as u64;
-        if stop - start >= LONG_REPEAT {
+        let is_inside = |all: &Documents| {
+            all.containing(start).is_ok_and(|document| all.start(document) < start && stop < all.start(document + 1))
+        };
+        let is_filling = self
+            .filler
+            .is_some_and(|filler| id == filler.into() && (filler < 0 || !self.documents.is_some_and(is_inside)));
+        if stop - start >= LONG_REPEAT && !is_filling {
             (if id == 0 { &mut found.zeros } else { &mut found.repeats }).add(start, stop - start, id);
         }
     }

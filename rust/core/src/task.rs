@@ -116,6 +116,21 @@ pub fn share<S: Default>(
     failure.into_inner().map_or_else(|| watcher.progress(job, 1.0), Err)
 }
 
+/// As [`share`], for work that adds to a list. Gives the lists joined in order.
+pub fn collect<T: Send + Sync>(
+    watcher: &dyn Watcher,
+    job: &str,
+    count: usize,
+    work: impl Fn(usize, &mut Vec<T>) -> Result<()> + Sync,
+) -> Result<Vec<T>> {
+    let lists: Vec<OnceLock<Vec<T>>> = (0..count).map(|_| OnceLock::new()).collect();
+    share(watcher, job, count, |number, (): &mut ()| {
+        let mut list = Vec::new();
+        work(number, &mut list).map(|()| drop(lists[number].set(list)))
+    })?;
+    Ok(lists.into_iter().filter_map(OnceLock::into_inner).flatten().collect())
+}
+
 impl Task {
     /// Counts finished work, and fails if the job should stop.
     pub fn advance(&self, amount: usize) -> Result<()> {

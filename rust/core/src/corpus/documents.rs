@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Idx;
+use crate::bisect::partition;
 use crate::error::check_index;
 use crate::files::{Array, Map};
 use crate::{Error, Result, group};
@@ -135,12 +136,7 @@ impl Documents {
     /// The document that holds the token at `position`.
     pub fn containing(&self, position: u64) -> Result<u64> {
         check_index("token", position, self.tokens())?;
-        let mut candidates = 0..self.count();
-        while candidates.end - candidates.start > 1 {
-            let middle = candidates.start.midpoint(candidates.end);
-            if self.start(middle) <= position { candidates.start = middle } else { candidates.end = middle }
-        }
-        Ok(candidates.start)
+        Ok(partition(1..self.count(), |document| self.start(document) <= position) - 1)
     }
 
     /// Cuts `tokens` at document boundaries. Empty documents give no piece.

@@ -12,4 +12,4 @@ pub use documents::{Documents, Table};
 pub use extracted::{Block, Extraction};
 pub use idx::Idx;
 pub use sidecars::{DolmaRows, open_ends};
-pub use tokens::{Part, Tokens};
+pub use tokens::{Part, Tokens, Version};

@@ -1,11 +1,14 @@
 //! Stretches of files, read as one array of tokens.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::path::PathBuf;
 
+use rustc_hash::FxHasher;
+
 use crate::dtype::Dtype;
-use crate::files::Map;
+use crate::files::{Map, Time};
 use crate::simd::prefetch_all;
 use crate::{Error, Result, group};
 
@@ -14,6 +17,10 @@ pub struct Part {
     pub path: PathBuf,
     pub bytes: Range<u64>,
 }
+
+/// Changes whenever a token may have. It is quicker to get than a stamp.
+#[derive(PartialEq)]
+pub struct Version(u64);
 
 pub struct Tokens {
     dtype: Dtype,
@@ -49,6 +56,27 @@ impl Tokens {
         let parts: Vec<String> =
             self.parts.iter().map(|(map, start)| format!("{} from {start}", map.stamp())).collect();
         format!("{} in {}", self.dtype, parts.join("; "))
+    }
+
+    pub fn version(&self) -> Version {
+        let mut hasher = FxHasher::default();
+        self.parts.iter().for_each(|(map, _)| map.version().hash(&mut hasher));
+        Version(hasher.finish())
+    }
+
+    pub fn last_changed(&self) -> Time {
+        self.parts.iter().map(|(map, _)| map.version().2).max().unwrap_or_default()
+    }
+
+    /// Which files these are, and how they are read.
+    pub fn layout(&self) -> String {
+        let parts = self.parts.iter().map(|(map, start)| format!("{} from {start}", map.path().display()));
+        format!("{} in {}", self.dtype, parts.collect::<Vec<_>>().join("; "))
+    }
+
+    /// For messages.
+    pub fn name(&self) -> String {
+        self.parts.first().map(|(map, _)| map.name().to_string()).unwrap_or_default()
     }
 
     /// See [`Map::check_intact`].

@@ -99,6 +99,12 @@ pub struct Cache {
     pub folder: PathBuf,
 }
 
+impl Cache {
+    pub fn entry(&self, key: &Key) -> PathBuf {
+        self.folder.join(format!("{}-{:032x}", key.kind, xxh3_128(key.text.as_bytes())))
+    }
+}
+
 /// The arrays of a recipe, mapped from the cache when first asked for.
 pub struct Cached<R, const N: usize> {
     pub recipe: R,
@@ -124,7 +130,7 @@ impl<R: Recipe<N>, const N: usize> Cached<R, N> {
     pub fn ready(&self) -> Option<&[Array; N]> {
         if self.arrays.get().is_none() {
             let key = self.recipe.key();
-            self.adopt(Self::open(&key, &self.folder(&key)).ok()??);
+            self.adopt(Self::open(&key, &self.cache.entry(&key)).ok()??);
         }
         self.arrays.get()
     }
@@ -141,7 +147,7 @@ impl<R: Recipe<N>, const N: usize> Cached<R, N> {
         }
         watcher.allow_building()?;
         let key = self.recipe.key();
-        let folder = self.folder(&key);
+        let folder = self.cache.entry(&key);
         fs::create_dir_all(&self.cache.folder).at(&self.cache.folder)?;
         let _lock = Lock::take(&folder.with_extension("lock"), watcher)?;
         if let Some(arrays) = self.ready() {
@@ -165,10 +171,6 @@ impl<R: Recipe<N>, const N: usize> Cached<R, N> {
         Ok(self.arrays.get_or_init(|| arrays))
     }
 
-    fn folder(&self, key: &Key) -> PathBuf {
-        self.cache.folder.join(format!("{}-{:032x}", key.kind, xxh3_128(key.text.as_bytes())))
-    }
-
     fn manifest(key: &Key, folder: &Path) -> Result<String> {
         R::FILES.iter().try_fold(key.text.clone(), |text, name| {
             let file = fs::metadata(folder.join(name)).at(folder)?;
@@ -190,10 +192,10 @@ fn remove_folder(path: &Path) -> Result<()> {
 }
 
 /// Lets one thread of one process build an entry. The system frees it if that process dies.
-struct Lock(File);
+pub struct Lock(File);
 
 impl Lock {
-    fn take(path: &Path, watcher: &dyn Watcher) -> Result<Self> {
+    pub fn take(path: &Path, watcher: &dyn Watcher) -> Result<Self> {
         const JOB: &str = "Waiting for another process to build an index";
         let file = File::create(path).at(path)?;
         loop {

@@ -15,6 +15,9 @@ use crate::error::AtPath;
 use crate::simd::prefetch;
 use crate::{Error, Result};
 
+/// Seconds and nanoseconds.
+pub type Time = (i64, i64);
+
 /// A file mapped read-only. It holds no descriptor, so `ulimit -n` does not bound a corpus.
 pub struct Map {
     path: PathBuf,
@@ -49,17 +52,27 @@ impl Map {
 
     /// Tells this version of the file from any other, for cache keys.
     pub fn stamp(&self) -> String {
-        let file = &self.metadata;
-        let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
-        format!("{:?}, {} bytes, modified {modified:?}, changed {changed:?}", self.path, file.len())
+        let (size, modified, changed) = self.version();
+        format!("{:?}, {size} bytes, modified {modified:?}, changed {changed:?}", self.path)
+    }
+
+    /// The size and times of what the map shows, which for tokens is the file as it is now.
+    pub fn version(&self) -> (u64, Time, Time) {
+        let now = self.may_be_edited.then(|| self.metadata_now()).flatten();
+        let file = now.as_ref().unwrap_or(&self.metadata);
+        (file.len(), (file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()))
+    }
+
+    /// None for a file that was deleted or replaced, and lives on under its map.
+    fn metadata_now(&self) -> Option<Metadata> {
+        fs::metadata(&self.path).ok().filter(|now| now.ino() == self.metadata.ino())
     }
 
     /// Touching a page past the end of a truncated file would end the process, and an index that
     /// was rewritten no longer fits what was built from it.
     pub fn check_intact(&self) -> Result<()> {
         let before = &self.metadata;
-        // A file that was deleted or replaced lives on under its map.
-        let Some(now) = fs::metadata(&self.path).ok().filter(|now| now.ino() == before.ino()) else { return Ok(()) };
+        let Some(now) = self.metadata_now() else { return Ok(()) };
         let change = if now.len() < before.len() {
             format!("has shrunk from {} to {} bytes", before.len(), now.len())
         } else if !self.may_be_edited && now.modified().ok() != before.modified().ok() {

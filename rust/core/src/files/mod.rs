@@ -4,6 +4,6 @@ mod cache;
 mod map;
 mod npy;
 
-pub use cache::{Cache, Cached, Key, Recipe, publish};
-pub use map::{Buffer, Map};
+pub use cache::{Cache, Cached, Key, Lock, Recipe, publish};
+pub use map::{Buffer, Map, Time};
 pub use npy::{Array, ArrayWriter};

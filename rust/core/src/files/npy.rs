@@ -71,6 +71,10 @@ impl Array {
         &self.map
     }
 
+    pub fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
     pub fn shape(&self) -> &[u64] {
         &self.shape
     }

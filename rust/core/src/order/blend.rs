@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::blend_index::Mix;
-use super::{Located, Order, Permuted, locate_among};
+use super::{AT_ONCE, Located, Order, Permuted, Wanted, candidates, locate_among};
 use crate::dtype::Integer;
 use crate::error::check_index;
 use crate::files::{Array, ArrayWriter, Cache, Cached, Key, Recipe};
 use crate::resources::Needs;
-use crate::task::{Task, Watcher};
+use crate::task::{self, Task, Watcher};
 use crate::{Error, Result};
 
 pub struct Blend {
@@ -107,6 +107,29 @@ impl Order for Blend {
 
     fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
         locate_among(self.picks(samples, watcher)?.into_iter(), |dataset| &*self.datasets[dataset], watcher)
+    }
+
+    fn reaching(&self, wanted: Wanted, samples: Range<u64>, watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        if let [only] = &self.datasets[..] {
+            return candidates(&**only, wanted, samples, watcher);
+        }
+        let (before, until) = (self.counts_before(samples.start, watcher)?, self.counts_before(samples.end, watcher)?);
+        let (reader, mut found) = (self.reader(watcher)?, Vec::new());
+        for (number, dataset) in self.datasets.iter().enumerate() {
+            let own = candidates(&**dataset, wanted, before[number]..until[number], watcher)?;
+            found.extend(task::collect(
+                watcher,
+                "Searching the blend",
+                own.len().div_ceil(AT_ONCE),
+                |piece, positions| {
+                    let mut some = own.iter().skip(piece * AT_ONCE).take(AT_ONCE);
+                    some.try_for_each(|&sample| {
+                        reader.position_of(number, sample).map(|position| positions.extend(position))
+                    })
+                },
+            )?);
+        }
+        Ok(found)
     }
 
     fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()> {

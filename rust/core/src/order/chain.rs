@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Located, Order, locate, locate_among, overlaps};
+use super::{Located, Order, Wanted, candidates, locate, locate_among, overlaps};
+use crate::resources::check_memory;
 use crate::task::Watcher;
 use crate::{Error, Result, group};
 
@@ -33,6 +34,16 @@ impl Order for Chain {
         locate_among(picks, |link| &*self.links[link].0, watcher)
     }
 
+    fn reaching(&self, wanted: Wanted, samples: Range<u64>, watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        let mut found = Vec::new();
+        for (link, within) in overlaps(&self.first_samples, samples) {
+            let (order, taken) = &self.links[link];
+            let own = candidates(&**order, wanted, taken.start + within.start..taken.start + within.end, watcher)?;
+            found.extend(own.iter().map(|sample| sample - taken.start + self.first_samples[link]));
+        }
+        Ok(found)
+    }
+
     fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()> {
         overlaps(&self.first_samples, samples).try_for_each(|(link, within)| {
             let (order, taken) = &self.links[link];
@@ -59,6 +70,21 @@ impl Order for Cycle {
     fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
         let samples: Vec<u64> = samples.iter().map(|sample| sample % self.period).collect();
         locate(&*self.order, &samples, watcher)
+    }
+
+    fn reaching(&self, wanted: Wanted, samples: Range<u64>, watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        let rounds = samples.start / self.period..(samples.end - 1) / self.period + 1;
+        let within = if rounds.end - rounds.start == 1 {
+            samples.start % self.period..(samples.end - 1) % self.period + 1
+        } else {
+            0..self.period
+        };
+        let own = candidates(&*self.order, wanted, within, watcher)?;
+        check_memory(
+            "Listing the samples of every epoch",
+            (rounds.end - rounds.start).saturating_mul(8 * own.len() as u64),
+        )?;
+        Ok(own.iter().flat_map(|sample| rounds.clone().map(move |round| round * self.period + sample)).collect())
     }
 
     fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()> {
@@ -99,6 +125,10 @@ impl Order for Renumbered {
         Ok(located)
     }
 
+    fn reaching(&self, wanted: Wanted, samples: Range<u64>, watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        self.order.reaching(&wanted[self.earlier_sources as usize..], samples, watcher)
+    }
+
     fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()> {
         self.order.tally(samples, &mut counts[self.earlier_sources as usize..], watcher)
     }
@@ -120,6 +150,11 @@ impl Order for Unknown {
 
     fn spans(&self, _: &[u64], _: &dyn Watcher) -> Result<Located> {
         Err(Error::Invalid(self.reason.clone()))
+    }
+
+    fn reaching(&self, _: Wanted, _: Range<u64>, watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        watcher.warn(&format!("some samples are left out, since they cannot be told: {}", self.reason))?;
+        Ok(Vec::new())
     }
 
     fn tally(&self, _: Range<u64>, _: &mut [u64], _: &dyn Watcher) -> Result<()> {

@@ -6,9 +6,10 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::indices::{self, Indexed, check_document_count, locate_windows};
+use super::indices::{self, Indexed, check_document_count, locate_windows, windows_reaching};
+use super::inverse::entries_with;
 use super::saved::{Saved, check_shape, exactly, misfit};
-use super::{Located, Order};
+use super::{Located, Order, Wanted};
 use crate::corpus::{Documents, Tokens};
 use crate::dtype::{Integer, with_integer};
 use crate::files::{Array, ArrayWriter, Cache, Cached, Key, Recipe, publish};
@@ -111,6 +112,17 @@ impl Order for Grouped {
     fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
         let (arrays, grouping) = (self.indices.get(watcher)?, &self.indices.recipe);
         locate_windows(arrays, &grouping.documents, self.source, grouping.seq_len + 1, &self.windows(samples, watcher)?)
+    }
+
+    fn reaching(&self, wanted: Wanted, samples: Range<u64>, watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        let (arrays, grouping) = (self.indices.get(watcher)?, &self.indices.recipe);
+        let mut windows = windows_reaching(arrays, &grouping.documents, wanted[self.source as usize], watcher)?;
+        // See `windows`: the last group is read as the window of sample 0.
+        if grouping.until_overflow {
+            windows.retain(|&window| window != grouping.samples - 1);
+            windows.extend(windows.contains(&arrays[2].get(0)?).then_some(grouping.samples - 1));
+        }
+        entries_with(&arrays[2], &windows, samples, watcher)
     }
 
     fn tally(&self, samples: Range<u64>, counts: &mut [u64], _: &dyn Watcher) -> Result<()> {

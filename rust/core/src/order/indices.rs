@@ -6,11 +6,13 @@
 
 use std::ops::Range;
 
+use super::inverse::entries_with;
 use super::saved::first_where;
-use super::{Located, Span};
+use super::{Located, Places, Span};
+use crate::bisect::gallop;
 use crate::corpus::Documents;
 use crate::files::Array;
-use crate::task::Watcher;
+use crate::task::{self, Watcher};
 use crate::{Error, Result};
 
 pub const FILES: [&str; 3] = ["doc_idx.npy", "sample_idx.npy", "shuffle_idx.npy"];
@@ -72,6 +74,47 @@ pub fn locate_windows(
         located.ends.push(located.spans.len());
     }
     Ok(located)
+}
+
+/// The windows that may hold one of `places`, in rising order.
+pub fn windows_reaching(
+    [document_index, sample_index, shuffle_index]: &[Array; 3],
+    documents: &Documents,
+    places: &Places,
+    watcher: &dyn Watcher,
+) -> Result<Vec<u64>> {
+    const AT_ONCE: usize = 1 << 14;
+    documents.check_intact()?;
+    sample_index.map().check_intact()?;
+    // An empty document counts as holding the token after it, which the trainer reads in its place.
+    let (mut ids, mut next) = (Vec::new(), 0);
+    for tokens in places.all() {
+        let ends_before = |id: u64| documents.start(id + 1).max(documents.start(id) + 1) <= tokens.start;
+        let first = gallop(next..documents.count(), ends_before);
+        next = gallop(first..documents.count(), |id| documents.start(id) < tokens.end);
+        ids.extend(first..next);
+    }
+    let entries = entries_with(document_index, &ids, 0..document_index.size(), watcher)?;
+    let row = |window: u64| sample_index.get_many::<2>(2 * window).unwrap_or([u64::MAX; 2]);
+    let mut windows =
+        task::collect(watcher, "Searching the order", entries.len().div_ceil(AT_ONCE), |piece, found| {
+            let mut first = 0;
+            for &entry in entries.iter().skip(piece * AT_ONCE).take(AT_ONCE) {
+                let id = document_index.get(entry)?;
+                let start = documents.start(id);
+                for tokens in places.within(start..start + documents.size(id).max(1)) {
+                    first =
+                        gallop(first..shuffle_index.size(), |window| row(window + 1) < [entry, tokens.start - start]);
+                    found.extend(
+                        first..gallop(first..shuffle_index.size(), |window| row(window) < [entry, tokens.end - start]),
+                    );
+                }
+            }
+            Ok(())
+        })?;
+    windows.sort();
+    windows.dedup();
+    Ok(windows)
 }
 
 #[cold]

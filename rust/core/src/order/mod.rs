@@ -9,6 +9,7 @@ mod blend_index;
 mod chain;
 mod grouped;
 mod indices;
+mod inverse;
 mod mixer;
 mod packed;
 mod packed_check;
@@ -24,6 +25,7 @@ pub use blend::Blend;
 pub use chain::{Chain, Cycle, Renumbered, Unknown};
 pub use grouped::{Grouped, Grouping, Labels};
 pub use indices::Indexed;
+pub use inverse::{Places, Wanted, candidates, holders};
 pub use packed::{Packed, Packing};
 pub use permuted::Permuted;
 pub use saved::Saved;
@@ -42,6 +44,10 @@ pub trait Order: Any + Send + Sync {
 
     /// The spans of `samples`, which are in range. Callers use [`locate`].
     fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located>;
+
+    /// The inverse: every one of `samples`, which are in range, that holds a wanted token. It may
+    /// add others, in any order. Callers use [`candidates`] or [`holders`].
+    fn reaching(&self, wanted: Wanted, samples: Range<u64>, watcher: &dyn Watcher) -> Result<Vec<u64>>;
 
     /// Adds to `counts[source]` how many of `samples`, which are in range, come from each source.
     fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()>;

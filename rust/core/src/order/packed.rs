@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::indices::{self, Indexed, check_document_count, locate_windows};
+use super::indices::{self, Indexed, check_document_count, locate_windows, windows_reaching};
+use super::inverse::entries_with;
 use super::packed_check::GivenIndices;
 use super::permutation::{permutation_needs, write_permutation};
 use super::saved::{Saved, exactly};
-use super::{Located, Order};
+use super::{Located, Order, Wanted};
 use crate::corpus::Documents;
 use crate::dtype::Integer;
 use crate::files::{Array, ArrayWriter, Cache, Cached, Key, Recipe, publish};
@@ -88,6 +89,20 @@ impl Order for Packed {
     fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
         let (arrays, packing) = (self.indices.get(watcher)?, &self.indices.recipe);
         locate_windows(arrays, &packing.documents, self.source, packing.seq_len + 1, &self.windows(samples, watcher)?)
+    }
+
+    fn reaching(&self, wanted: Wanted, samples: Range<u64>, watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        let places = wanted[self.source as usize];
+        if places.all().is_empty() {
+            return Ok(Vec::new());
+        }
+        let arrays = self.indices.get(watcher)?;
+        entries_with(
+            &arrays[2],
+            &windows_reaching(arrays, &self.indices.recipe.documents, places, watcher)?,
+            samples,
+            watcher,
+        )
     }
 
     fn tally(&self, samples: Range<u64>, counts: &mut [u64], _: &dyn Watcher) -> Result<()> {

@@ -6,9 +6,10 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use super::inverse::entries_with;
 use super::permutation::{GivenListing, Listing, Permutation};
 use super::saved::{Saved, exactly, first_where};
-use super::{AT_ONCE, Located, Order, locate};
+use super::{AT_ONCE, Located, Order, Wanted, candidates, locate};
 use crate::Result;
 use crate::dtype::Dtype;
 use crate::files::{Array, Cache, Cached, Key, Recipe, publish};
@@ -96,6 +97,32 @@ impl Order for Permuted {
 
     fn spans(&self, samples: &[u64], watcher: &dyn Watcher) -> Result<Located> {
         locate(&*self.order, &self.originals(samples, watcher)?, watcher)
+    }
+
+    fn reaching(&self, wanted: Wanted, samples: Range<u64>, watcher: &dyn Watcher) -> Result<Vec<u64>> {
+        let originals = candidates(&*self.order, wanted, 0..self.count(), watcher)?;
+        if let Some(given) = self.given.get() {
+            return entries_with(given, &originals, samples, watcher);
+        }
+        if originals.is_empty() {
+            return Ok(originals);
+        }
+        let (array, mut groups) =
+            (self.array(watcher)?, Vec::from_iter(originals.iter().map(|sample| sample / self.group)));
+        groups.dedup();
+        let mut found = Vec::new();
+        for place in
+            entries_with(array, &groups, samples.start / self.group..samples.end.div_ceil(self.group), watcher)?
+        {
+            let first = array.get(place)? * self.group;
+            let members = originals[originals.partition_point(|&sample| sample < first)..].iter();
+            found.extend(
+                members
+                    .take_while(|&&sample| sample < first + self.group)
+                    .map(|sample| place * self.group + sample - first),
+            );
+        }
+        Ok(found)
     }
 
     fn tally(&self, samples: Range<u64>, counts: &mut [u64], watcher: &dyn Watcher) -> Result<()> {

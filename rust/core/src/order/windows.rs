@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Located, Order, Span, overlaps};
+use super::{Located, Order, Span, Wanted, overlaps};
 use crate::task::Watcher;
 use crate::{Result, group};
 
@@ -41,6 +41,21 @@ impl Order for Windows {
             located.push_sample([Span { source: stretch.source, document: None, tokens: start..start + self.width }]);
         }
         Ok(located)
+    }
+
+    fn reaching(&self, wanted: Wanted, samples: Range<u64>, _: &dyn Watcher) -> Result<Vec<u64>> {
+        let mut found = Vec::new();
+        for (number, within) in overlaps(&self.first_samples, samples) {
+            let Stretch { source, first_token, .. } = self.stretches[number];
+            let covered =
+                first_token + within.start * self.stride..first_token + (within.end - 1) * self.stride + self.width;
+            for tokens in wanted[source as usize].within(covered) {
+                let first = (tokens.start - first_token + 1).saturating_sub(self.width).div_ceil(self.stride);
+                let stop = (tokens.end - first_token).div_ceil(self.stride).min(within.end);
+                found.extend(self.first_samples[number] + first..self.first_samples[number] + stop);
+            }
+        }
+        Ok(found)
     }
 
     fn tally(&self, samples: Range<u64>, counts: &mut [u64], _: &dyn Watcher) -> Result<()> {

@@ -1,0 +1,39 @@
+//! Finds sequences of tokens: by a scan, in a suffix array, and in the samples of a run.
+
+mod index;
+mod joins;
+mod matcher;
+mod ngrams;
+mod scan;
+mod shard;
+mod sightings;
+mod sorting;
+mod store;
+mod tokengrams;
+
+pub use index::Index;
+pub use joins::{LastTokens, open_ends};
+pub use scan::{Keep, Matches, scan};
+pub use sightings::{Ledger, Sighting};
+pub use store::Store;
+
+use crate::dtype::{Dtype, Integer, with_integer};
+use crate::{Error, Result};
+
+/// Ids, of which there is at least one.
+pub type Query = Vec<i64>;
+
+/// `ids` as a file of `dtype` stores them.
+pub fn stored_form(ids: &[i64], dtype: Dtype) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(ids.len() * dtype.width());
+    for &id in ids {
+        let refusal =
+            |_| Error::Invalid(format!("id {id} does not fit the corpus's dtype, {dtype}. Check the tokenizer"));
+        with_integer!(dtype, T => bytes.extend(bytemuck::bytes_of(&T::try_from(i128::from(id)).map_err(refusal)?)));
+    }
+    Ok(bytes)
+}
+
+fn ids_of(stored: &[u8], dtype: Dtype) -> Vec<i64> {
+    with_integer!(dtype, T => T::values(stored).map(|token| token.widen() as i64).collect())
+}

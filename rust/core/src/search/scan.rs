@@ -1,0 +1,66 @@
+//! One pass over a corpus for any number of queries.
+
+use std::ops::Range;
+
+use super::Query;
+use super::matcher::Matcher;
+use crate::Result;
+use crate::corpus::Tokens;
+use crate::task::{self, InOrder, Watcher};
+
+const CHUNK_TOKENS: u64 = 1 << 21;
+/// Small enough that a second query finds it in the processor's cache.
+const BLOCK_TOKENS: u64 = 1 << 16;
+
+/// How many positions to keep of each query, and of all together. The rest are only counted.
+#[derive(Clone, Copy)]
+pub struct Keep {
+    pub each: u64,
+    pub all: u64,
+}
+
+#[derive(Default)]
+pub struct Matches {
+    pub totals: Vec<u64>,
+    /// Rising (position, query).
+    pub kept: Vec<(u64, u32)>,
+}
+
+/// The matches that begin at `positions`.
+pub fn scan(
+    tokens: &Tokens,
+    queries: &[Query],
+    positions: Range<u64>,
+    keep: Keep,
+    watcher: &dyn Watcher,
+) -> Result<Matches> {
+    tokens.check_range(&positions)?;
+    tokens.check_intact()?;
+    let matcher = Matcher::new(queries, tokens.dtype());
+    let (count, overlap) = (positions.end - positions.start, matcher.longest() as u64 - 1);
+    let block = BLOCK_TOKENS.max(4 * overlap);
+    let output = InOrder::new(Matches { totals: vec![0; queries.len()], kept: Vec::new() });
+    task::run(watcher, "Scanning for matches", count, |task| {
+        task.for_each(count.div_ceil(CHUNK_TOKENS) as usize, |chunk, (found, in_block): &mut (Vec<_>, Vec<_>)| {
+            let first = positions.start + chunk as u64 * CHUNK_TOKENS;
+            let end = positions.end.min(first + CHUNK_TOKENS);
+            found.clear();
+            for start in (first..end).step_by(block as usize) {
+                let stop = end.min(start + block);
+                matcher.find(&tokens.bytes(start..tokens.count().min(stop + overlap)), in_block);
+                found.extend(in_block.iter().map(|&(at, query)| (start + at, query)).take_while(|&(at, _)| at < stop));
+                task.advance((stop - start) as usize)?;
+            }
+            output.at(chunk, task, |Matches { totals, kept }| {
+                for &(position, query) in found.iter() {
+                    totals[query as usize] += 1;
+                    if totals[query as usize] <= keep.each && (kept.len() as u64) < keep.all {
+                        kept.push((position, query));
+                    }
+                }
+                Ok(())
+            })
+        })
+    })?;
+    Ok(output.into_inner())
+}

@@ -1,0 +1,79 @@
+//! Opens the suffix array that tokengrams builds.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Index;
+use super::shard::Shard;
+use crate::corpus::Tokens;
+use crate::dtype::{Dtype, Integer, with_width};
+use crate::files::{Array, Cache, Cached, Key, Recipe};
+use crate::resources::Needs;
+use crate::task::{Task, Watcher};
+use crate::{Error, Result};
+
+impl Index {
+    /// The file has a uint64 for each suffix, and nothing that says of which tokens.
+    pub fn from_tokengrams(tokens: Arc<Tokens>, path: &Path, cache: &Cache, watcher: &dyn Watcher) -> Result<Self> {
+        let (starts, version) = (Array::open_bare(path, Dtype::U64)?, tokens.version());
+        if starts.size() != tokens.count() {
+            let (found, name, expected) = (starts.size(), tokens.name(), tokens.count());
+            return Err(Error::damaged(
+                path,
+                format!("has {found} suffixes, but {name} has {expected} tokens. Build it again"),
+            ));
+        }
+        let (stamp, is_newer) = (starts.map().stamp(), starts.map().version().1 > tokens.last_changed());
+        let shard = Shard::plain(starts);
+        Cached::new(Sorted { tokens: &tokens, shard: &shard, path, stamp, is_newer }, cache).get(watcher)?;
+        Ok(Self { tokens, shards: vec![shard], version })
+    }
+}
+
+/// Checks that a foreign index is in order: all of it, unless it was written after the tokens.
+struct Sorted<'a> {
+    tokens: &'a Tokens,
+    shard: &'a Shard,
+    path: &'a Path,
+    stamp: String,
+    is_newer: bool,
+}
+
+impl Recipe<0> for Sorted<'_> {
+    const FILES: [&'static str; 0] = [];
+
+    fn key(&self) -> Key {
+        Key::new("checked").with("suffixes", &self.stamp).with("tokens", self.tokens.stamp())
+    }
+
+    fn job(&self) -> String {
+        format!("Checking {}", self.path.display())
+    }
+
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    fn work(&self) -> u64 {
+        self.shard.len()
+    }
+
+    fn write(&self, _: &[PathBuf; 0], task: &Task) -> Result<()> {
+        const SAMPLED: u64 = 1 << 12;
+        let (pairs, suffix) =
+            (self.shard.len().saturating_sub(1), |rank| self.tokens.bytes(self.shard.start(rank)..self.tokens.count()));
+        let stride = if self.is_newer { (pairs / SAMPLED).max(1) } else { 1 };
+        let rises = |rank: u64| with_width!(self.tokens.dtype(), T => T::values(&suffix(rank)).lt(T::values(&suffix(rank + 1))));
+        task.for_ranges(pairs / stride, |mut numbers| {
+            numbers.all(|number| rises(number * stride)).then_some(()).ok_or_else(|| {
+                Error::damaged(
+                    self.path,
+                    format!(
+                        "does not fit {}, which has changed or is another corpus. Build it again",
+                        self.tokens.name()
+                    ),
+                )
+            })
+        })
+    }
+}
