@@ -39,7 +39,9 @@ def index(open_index: Callable[[Bench], Any], timed: str, bench: Bench) -> str:
     """Builds, opens again and counts. `timed` is the stage that counts."""
     import tokengrams  # noqa: F401
 
-    queries = _queries(bench.inputs / "corpus.bin", QUERIES)
+    # tokengrams copies every position in order to count them, which would make common queries no contest.
+    drawn = _queries(bench.inputs / "corpus.bin", 4 * QUERIES, shortest=4)
+    queries = [query for query in drawn if len(set(query)) >= 4][:QUERIES]
 
     def stage(name: str, work: Callable[[], Any]) -> Any:
         with bench.timed() if name == timed else nullcontext():

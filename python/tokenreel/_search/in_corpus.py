@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenreel import _core
-from tokenreel._arguments import optional_number
+from tokenreel._arguments import whole_number
 from tokenreel._errors import InvalidInput, warn
 from tokenreel._search.queries import Ids, Query, spellings
-from tokenreel._search.results import Found, Match
+from tokenreel._search.results import Found, Item, Match
 from tokenreel._tokenizer import TokenizerLike
 
 if TYPE_CHECKING:
@@ -25,12 +25,16 @@ class Batch:
     """Queries, as one list of token sequences."""
 
     def __init__(self, spelled: Sequence[Sequence[Ids]], limit: int | None) -> None:
-        self.spelled, self.limit = (
-            spelled,
-            MOST_LISTED + 1 if (given := optional_number("limit", limit)) is None else given,
-        )
-        self.sequences = [ids for each in spelled for ids in each]
-        self.owners = np.repeat(np.arange(len(spelled)), [len(each) for each in spelled])
+        self.limit = MOST_LISTED + 1 if limit is None else whole_number("limit", limit)
+        places: dict[tuple[Ids, ...], int] = {}
+        self._places = [places.setdefault(tuple(each), len(places)) for each in spelled]
+        self.spelled = list(places)
+        self.sequences = [ids for each in places for ids in each]
+        self.owners = np.repeat(np.arange(len(places)), [len(each) for each in places])
+
+    def as_asked(self, results: Sequence[Item]) -> list[Item]:
+        """A query that was given twice is searched once."""
+        return [results[place] for place in self._places]
 
     def totals(self, by_sequence: Sequence[int]) -> list[int]:
         totals = np.zeros(len(self.spelled), np.int64)
@@ -80,7 +84,5 @@ def find_in_corpus(
     def match(sequence: int, position: int) -> Match:
         return Match(corpus, position, batch.sequences[sequence], tokenizer)
 
-    return [
-        Found(*each, match)
-        for each in zip(batch.spelled, batch.totals(totals), batch.by_query(rows[:, ::-1]), strict=True)
-    ]
+    parts = zip(batch.spelled, batch.totals(totals), batch.by_query(rows[:, ::-1]), strict=True)
+    return batch.as_asked([Found(*each, match) for each in parts])

@@ -55,7 +55,7 @@ def find_in_run(
             Match(corpora[corpus], position, batch.sequences[sequence], tokenizer, _REASONS[fate])
             for sequence, corpus, position, fate in rows.tolist()
         ]
-    return found
+    return batch.as_asked(found)
 
 
 def _stored(

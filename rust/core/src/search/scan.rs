@@ -41,26 +41,34 @@ pub fn scan(
     let block = BLOCK_TOKENS.max(4 * overlap);
     let output = InOrder::new(Matches { totals: vec![0; queries.len()], kept: Vec::new() });
     task::run(watcher, "Scanning for matches", count, |task| {
-        task.for_each(count.div_ceil(CHUNK_TOKENS) as usize, |chunk, (found, in_block): &mut (Vec<_>, Vec<_>)| {
-            let first = positions.start + chunk as u64 * CHUNK_TOKENS;
-            let end = positions.end.min(first + CHUNK_TOKENS);
-            found.clear();
-            for start in (first..end).step_by(block as usize) {
-                let stop = end.min(start + block);
-                matcher.find(&tokens.bytes(start..tokens.count().min(stop + overlap)), in_block);
-                found.extend(in_block.iter().map(|&(at, query)| (start + at, query)).take_while(|&(at, _)| at < stop));
-                task.advance((stop - start) as usize)?;
-            }
-            output.at(chunk, task, |Matches { totals, kept }| {
-                for &(position, query) in found.iter() {
-                    totals[query as usize] += 1;
-                    if totals[query as usize] <= keep.each && (kept.len() as u64) < keep.all {
-                        kept.push((position, query));
+        task.for_each(
+            count.div_ceil(CHUNK_TOKENS) as usize,
+            |chunk, (found, in_block, counts): &mut (Vec<_>, Vec<_>, Vec<u64>)| {
+                let first = positions.start + chunk as u64 * CHUNK_TOKENS;
+                let end = positions.end.min(first + CHUNK_TOKENS);
+                found.clear();
+                counts.clear();
+                counts.resize(queries.len(), 0);
+                for start in (first..end).step_by(block as usize) {
+                    let stop = end.min(start + block);
+                    matcher.find(&tokens.bytes(start..tokens.count().min(stop + overlap)), in_block);
+                    for &(at, query) in in_block.iter().take_while(|(at, _)| start + at < stop) {
+                        counts[query as usize] += 1;
+                        if counts[query as usize] <= keep.each && (found.len() as u64) < keep.all {
+                            found.push((start + at, query, counts[query as usize]));
+                        }
                     }
+                    task.advance((stop - start) as usize)?;
                 }
-                Ok(())
-            })
-        })
+                output.at(chunk, task, |Matches { totals, kept }| {
+                    let wanted = found.iter().filter(|&&(_, query, count)| totals[query as usize] + count <= keep.each);
+                    let room = keep.all as usize - kept.len();
+                    kept.extend(wanted.map(|&(position, query, _)| (position, query)).take(room));
+                    totals.iter_mut().zip(counts.iter()).for_each(|(total, count)| *total += count);
+                    Ok(())
+                })
+            },
+        )
     })?;
     Ok(output.into_inner())
 }
