@@ -1,5 +1,6 @@
 """Builders of small inputs."""
 
+import hashlib
 import json
 import struct
 import subprocess
@@ -61,6 +62,12 @@ def split_file(path, size, suffixes):
     for number, part in enumerate(parts):
         part.write_bytes(contents[number * size : (number + 1) * size])
     return parts
+
+
+def contents_of(folder):
+    """The SHA-256 of every file in it."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 
 def all_tokens(run):

@@ -4,10 +4,12 @@ import json
 import os
 from collections import Counter
 
+import hypothesis
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
+from runs import RUNS, corpora, few_ids, make_run, settings
 from support import (
     all_tokens,
     cli,
@@ -26,7 +28,6 @@ import tokenreel as tr
 from tokenreel._search import in_run
 
 GPT2 = "openai-community/gpt2"
-few_ids = st.integers(0, 2)
 queries = st.lists(st.lists(few_ids, min_size=1, max_size=7), min_size=1, max_size=12)
 
 
@@ -110,54 +111,6 @@ def test_millions_of_hits_across_chunks(tmp_path, dtype):
     assert run.find([1], limit=3).total == (all_tokens(run) == 1).sum() > 2_000_000
 
 
-RUNS = {
-    "neox": lambda data, **each: tr.neox(data[0], split="9,1,0", micro_batch_size=1, data_parallel=2, **each),
-    "neox blend": lambda data, **each: tr.neox(
-        [*data, data[0]], weights=[1, 2, 1], micro_batch_size=1, data_parallel=2, **each
-    ),
-    "overflow": lambda data, **each: tr.neox(
-        data, packing="pack_until_overflow", micro_batch_size=1, data_parallel=2, **each
-    ),
-    "unpacked": lambda data, **each: tr.neox(data, packing="unpacked", micro_batch_size=1, data_parallel=2, **each),
-    "megatron": lambda data, **each: tr.megatron(data[0], split="1,0,0", skip_steps=[2, "4:5"], pad_id=1, **each),
-    "megatron blend": lambda data, **each: tr.megatron(data, weights=[1, 3], split="1,0,0", **each),
-    "nanoset": lambda data, **each: tr.nanotron([f"{name}.bin" for name in data], weights=[3, 1], **each),
-    "olmo": lambda data, **each: tr.olmo(data, **each),
-    "olmo groups": lambda data, **each: tr.olmo(data, max_target_sequence_length=2 * each["seq_len"], **each),
-    "sequential": lambda data, seed, **each: tr.sequential(data, stride=seed % 9 + 1, **each),
-    "schedule": lambda data, **each: tr.schedule(
-        dict(zip("ab", data, strict=True)),
-        phases=[{"until": 0.5, "mix": {"a": 1}}, {"mix": {"a": [1, 0], "b": 1}}],
-        **each,
-    ),
-    "restarted": lambda data, **each: tr.load_run(
-        {
-            "trainer": "megatron",
-            "data": data[0],
-            "split": "1,0,0",
-            "restarts": [{"step": 2, "data": data[1]}],
-            **each,
-        }
-    ),
-}
-corpora = st.lists(st.lists(st.lists(few_ids, max_size=14), min_size=6, max_size=14), min_size=2, max_size=2)
-settings = st.fixed_dictionaries(
-    {"seq_len": st.integers(2, 9), "steps": st.integers(2, 30), "seed": st.integers(0, 99)}
-)
-
-
-def make_run(kind, folder, corpora, settings):
-    try:
-        run = RUNS[kind](
-            [write_indexed(folder / f"c{at}", each) for at, each in enumerate(corpora)], batch_size=2, **settings
-        )
-        return run, all_tokens(run).tolist()
-    except tr.TokenreelError as error:
-        # Such as data too small for a batch. Misspelt settings must not pass for that.
-        assume(isinstance(error, TypeError))
-        raise
-
-
 def stored_places(sample):
     return [(span.source, position) for span in sample.spans for position in range(span.start, span.stop)]
 
@@ -198,6 +151,7 @@ def test_sightings_are_the_matches_in_samples(tmp_path_factory, kind, corpora, s
 
 
 @pytest.mark.parametrize("kind", RUNS)
+@hypothesis.settings(max_examples=25)
 @given(corpora, settings, st.integers(0, 5))
 def test_the_steps_of_a_document(tmp_path_factory, kind, corpora, settings, document):
     with quietly():

@@ -1,5 +1,9 @@
 """The jobs, in an order that makes each input once."""
 
-from benches.jobs import checking, packed, reading, searching, shuffled, writing
+from benches.jobs import checking, editing, packed, reading, searching, shuffled, writing
 
-JOBS = {job.name: job for module in (packed, shuffled, reading, searching, checking, writing) for job in module.JOBS}
+JOBS = {
+    job.name: job
+    for module in (packed, shuffled, reading, searching, checking, editing, writing)
+    for job in module.JOBS
+}

@@ -4,6 +4,8 @@ from tokenreel import policies
 from tokenreel._checks import Finding, check
 from tokenreel._core import __version__
 from tokenreel._corpus import Corpus, open_corpus
+from tokenreel._edits.edit import Edit, Injection
+from tokenreel._edits.undoing import undo
 from tokenreel._errors import TokenreelError, TokenreelWarning
 from tokenreel._ingest import ingest
 from tokenreel._pairs import Pair, Pairs, open_pairs
@@ -20,8 +22,10 @@ __all__ = [
     "Batch",
     "Corpus",
     "DatasetManager",
+    "Edit",
     "Finding",
     "Found",
+    "Injection",
     "Match",
     "Pair",
     "Pairs",
@@ -47,4 +51,5 @@ __all__ = [
     "sample_table",
     "schedule",
     "sequential",
+    "undo",
 ]

@@ -12,6 +12,9 @@ class Tokens:
     """Byte ranges of files, mapped as one array of tokens."""
 
     def __new__(cls, parts: Sequence[tuple[Path, int, int]], dtype: str) -> Tokens: ...
+    @property
+    def version(self) -> int:
+        """Changes whenever a token may have."""
     def read(self, start: int, stop: int) -> NDArray[np.uint8]:
         """The tokens' bytes, read-only: a view if they lie in one file."""
 

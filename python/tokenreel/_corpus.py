@@ -4,6 +4,7 @@ import os
 import reprlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from numpy.typing import DTypeLike
 
 from tokenreel import _core
 from tokenreel._arguments import PathLike, Tokens, absolute_path, integer_dtype, position, whole_number
-from tokenreel._errors import InvalidInput, OutOfRange, WrongType, collected_warnings, file_errors
+from tokenreel._edits.journal import unfinished_edits
+from tokenreel._errors import InvalidInput, OutOfRange, WrongType, collected_warnings, file_errors, warn
 from tokenreel._formats import FileSet, Options, find_files, open_file
 from tokenreel._formats.record import read_record
 from tokenreel._search.in_corpus import find_in_corpus
@@ -46,6 +48,8 @@ class Corpus:
                 )
                 for file, record in zip(files, records, strict=True)
             ]
+            for message in unfinished_edits(part for file in files for part in file.parts):
+                warn(message)
         self._tokenizer = records[0].tokenizer if records[0] else None
         if (
             options.eos is None
@@ -64,6 +68,7 @@ class Corpus:
         self._tokens = _core.Tokens(self._parts, first.dtype.name)
         self._file_ends = list(accumulate(file.num_tokens for file in self._files))
         self._documents: _core.Documents | None = None
+        self._scanned_version: int | None = None
 
     @property
     def name(self) -> str:
@@ -123,6 +128,11 @@ class Corpus:
         """Its suffix array, which is built within `memory` unless it is cached. From then on `find` uses it."""
         return build_index(self, _core.SearchStore.in_cache(self._tokens, self._options.cache), memory)
 
+    @cached_property
+    def _identity(self) -> tuple[object, ...]:
+        """Equal for the same bytes under other names."""
+        return self.dtype, *((os.path.realpath(path), *ends) for path, *ends in self._parts)
+
     def _tokenizer_digest(self) -> object:
         """Equal for copies of one recorded tokenizer."""
         return (
@@ -136,11 +146,14 @@ class Corpus:
         return all(file.documents for file in self._files) or (self._options.eos, self._options.bos) != (None, None)
 
     def _known_documents(self, may_build: bool = False) -> _core.Documents | None:
+        if self._scanned_version is not None and self._scanned_version != self._tokens.version:
+            self._documents = self._scanned_version = None
         if self._documents is None and self._can_have_documents:
             if all(file.documents for file in self._files):
                 tables = [file.documents(may_build) for file in self._files if file.documents]
             else:
                 ids, cache = (self._options.eos, self._options.bos), self._options.cache
+                self._scanned_version = self._tokens.version
                 scanned = _core.Table.from_delimiters(self._tokens, self._file_ends, ids, cache, may_build)
                 tables = [scanned if scanned and scanned.count else None]
             if None not in tables:

@@ -44,6 +44,10 @@ class FileInTheWay(FileProblem, FileExistsError):
     """Writing would replace a file."""
 
 
+class NotWritable(FileProblem, PermissionError, InvalidInput):
+    """A file must not be edited."""
+
+
 class NotEnoughMemory(InvalidInput, MemoryError):
     """The work would not fit this machine."""
 

@@ -15,6 +15,8 @@ from tokenreel._arguments import Indices, PathLike, Tokens, absolute_path, flag,
 from tokenreel._clock import Clock
 from tokenreel._corpus import Corpus
 from tokenreel._dataset import Dataset
+from tokenreel._edits.edit import Edit
+from tokenreel._edits.planning import plan, requests_of
 from tokenreel._errors import InvalidInput, TokenreelError, WrongType, file_errors, warn
 from tokenreel._export import export
 from tokenreel._leg import Leg, write_all
@@ -128,6 +130,23 @@ class Run:
         samples = self._samples_with_document(document, source)
         return list(np.unique(self._clock.steps_of(samples[self._are_trained(samples)])).tolist())
 
+    def inject(
+        self,
+        *,
+        samples: Mapping[int, Query] | None = None,
+        steps: Mapping[int, Query] | range | str | None = None,
+        text: Query | None = None,
+        copies: int | None = None,
+        tokenizer: TokenizerLike | None = None,
+        mode: str = "seq_start",
+        seed: int = 0,
+    ) -> Edit:
+        """Plans to plant text or ids in some `samples`, in some `steps`, or as `copies` of `text` in a range of steps.
+
+        Nothing is written until the plan's `apply`. See docs/editing.md.
+        """
+        return plan(self, requests_of(samples, steps, text, copies, mode), tokenizer, seed)
+
     def export(
         self,
         path: PathLike,
@@ -214,10 +233,11 @@ class Run:
     def _distinct_corpora(self) -> tuple[list[Corpus], list[int]]:
         """The corpora without those that are the same files again, and for each source its place among them."""
         firsts: dict[object, tuple[int, Corpus]] = {}
-        places = [
-            firsts.setdefault((corpus.dtype, *corpus._parts), (len(firsts), corpus))[0] for corpus in self._corpora
-        ]
+        places = [firsts.setdefault(corpus._identity, (len(firsts), corpus))[0] for corpus in self._corpora]
         return [corpus for _, corpus in firsts.values()], places
+
+    def _leg_of_source(self, source: int) -> Leg:
+        return [leg for leg in self._legs for _ in leg.corpora][source]
 
     def _source_named(self, name: str | None) -> Corpus:
         """By its name, or by the end of its path."""
@@ -234,7 +254,7 @@ class Run:
         corpus, (corpora, corpus_of) = self._source_named(source), self._distinct_corpora()
         document = position("document", document, corpus.num_documents)
         span = np.array([corpus._require_documents().span(document, document + 1)], np.uint64)
-        places = [span if each._parts == corpus._parts else span[:0] for each in corpora]
+        places = [span if each._identity == corpus._identity else span[:0] for each in corpora]
         return self._reader.samples_with(places, corpus_of, len(self), True)
 
     def _samples_by_source(self, start: int, stop: int) -> Counter[str]:

@@ -131,3 +131,17 @@ def test_same_ramp_up(tmp_path, seed):
     for step, batch_size in enumerate(ours):
         calculator.update(sum(ours[:step]), True)
         assert calculator.get_current_global_batch_size() == batch_size
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_it_reads_planted_text_at_the_planned_step(tmp_path, seed):
+    settings = random_settings(tmp_path, seed) | {"steps": 12}
+    run, planted = tr.megatron(**settings), [1001, 1002, 1003]
+    edit = run.inject(text=planted, copies=4, steps="3:11", mode=["seq_start", "seq_shuffle"][seed % 2], seed=seed)
+    edit.apply()
+    (dataset, *_), _ = build(settings, tmp_path / "theirs")
+    rows = their_tokens(dataset, len(run))
+    for each in edit.injections:
+        assert each.step == each.sample // settings["batch_size"] + 1
+        assert rows[each.sample][each.offset : each.offset + 3] == planted
+    assert {each.sample for each in edit.injections} <= {each.sample for each in run.find(planted)}

@@ -10,6 +10,7 @@ import numpy as np
 from tokenreel import _core
 from tokenreel._checks.findings import ERROR, WARNING, Finding, Findings, counted, first_few
 from tokenreel._corpus import Corpus
+from tokenreel._edits.journal import unfinished_edits
 from tokenreel._errors import InvalidInput, collected_warnings
 from tokenreel._formats.dtypes import MOST_IDS, likely_width, sample_pages
 from tokenreel._tokenizer import Decoder, Delimiters
@@ -24,6 +25,10 @@ def check_corpus(corpus: Corpus, decoder: Decoder | None) -> Findings:
         corpus = Corpus(corpus._file_sets, corpus._options, corpus.name)
     # The dtype is judged below, also where a header states it.
     findings = [Finding(WARNING, message, "files") for message in warnings if "contents look like" not in message]
+    torn = unfinished_edits(part.path for part in corpus._parts)
+    findings = [
+        each._replace(level=ERROR, kind="unfinished_edit") if each.message in torn else each for each in findings
+    ]
     findings += _file_faults(corpus)
     try:
         documents = corpus._require_documents() if all(file.documents for file in corpus._files) else None

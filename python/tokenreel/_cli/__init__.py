@@ -18,7 +18,9 @@ from tokenreel._cli.find import find
 from tokenreel._cli.index import index
 from tokenreel._cli.info import info
 from tokenreel._cli.ingest import ingest
+from tokenreel._cli.inject import inject
 from tokenreel._cli.show import show
+from tokenreel._cli.undo import undo
 from tokenreel._core import __version__
 from tokenreel._errors import TokenreelError, file_errors
 
@@ -34,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, info, check, index, show, export, ingest, compare, find, cache],
+    commands=[demo, info, check, index, show, export, ingest, compare, find, inject, undo, cache],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")

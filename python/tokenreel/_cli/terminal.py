@@ -1,20 +1,15 @@
 """Writing to a terminal. Results go to stdout, and all else to stderr."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from tokenreel._safe_text import safe
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-# Control characters but tab and newline, line separators, direction controls and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def safe(text: str) -> str:
-    """`text` with whatever could steer a terminal spelled as an escape."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+__all__ = ["ProgressBar", "note", "print_table", "safe", "size"]
 
 
 def note(message: str) -> None:

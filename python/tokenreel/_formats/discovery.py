@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tokenreel._arguments import suggestion
+from tokenreel._edits import journal
 from tokenreel._errors import InvalidInput, MissingFile, warn
 from tokenreel._formats import parts, record
 from tokenreel._tables import splits
@@ -33,6 +34,8 @@ class FileSet:
 def find_files(names: Sequence[Path], split: str | None = None) -> list[FileSet]:
     """Keeps the order and the repeats of `names`. Parts become one file, where the first stood."""
     found: list[FileSet] = []
+    # The shell's `*` also brings the journals.
+    names = [name for name in names if not name.name.endswith(journal.FOLDER_SUFFIX)] or names
     for are_tables, some in groupby(names, key=_names_tables):
         alike = list(some)
         if split is not None and not are_tables:
@@ -133,6 +136,12 @@ def _not_found(whole: Path, index: Path | None, look_alikes: list[Path]) -> Exce
         return MissingFile(f"{whole} is missing: {index.name} is only the index of its tokens")
     neighbours = {path.stem for path in whole.parent.glob("*.idx")} | {path.name for path in whole.parent.glob("*.npy")}
     return MissingFile(f"{whole}: no such token file, folder or .bin/.idx prefix{suggestion(whole.name, neighbours)}")
+
+
+def sidecars_of(files: FileSet) -> list[Path]:
+    endings = (".index", ".metadata", ".loss", record.SUFFIX, record.TOKENIZER_SUFFIX)
+    beside = [files.index, files.name.with_suffix(".csv.gz"), *(Path(f"{files.name}{ending}") for ending in endings)]
+    return [path for path in beside if path and path.is_file()]
 
 
 def may_hold_tokens(path: Path) -> bool:

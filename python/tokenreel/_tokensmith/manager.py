@@ -7,6 +7,7 @@ from tokenreel._clock import Clock, Layout
 from tokenreel._corpus import open_corpus
 from tokenreel._errors import InvalidInput
 from tokenreel._tokensmith.dataset import PackedDataset
+from tokenreel._tokensmith.editing import EditHandler
 from tokenreel._tokensmith.exporting import ExportHandler
 from tokenreel._tokensmith.ingesting import IngestHandler
 from tokenreel._tokensmith.reading import InspectHandler, SampleHandler
@@ -21,6 +22,7 @@ class DatasetManager:
         self.sample: SampleHandler | None = None
         self.inspect: InspectHandler | None = None
         self.export: ExportHandler | None = None
+        self.edit: EditHandler | None = None
         self.search: SearchHandler | None = None
         self.ingest = IngestHandler()
 
@@ -68,6 +70,8 @@ class DatasetManager:
             dataset.order.adopt(paths)
         else:
             dataset.order.write(paths, False)
-        packed = PackedDataset(corpus, dataset.order, paths, clock.num_samples, packer.seq_len, extra_tokens)
-        self.WriteableMMapIndexedDataset = packed
+        packed = PackedDataset(
+            corpus, dataset.order, paths, clock.num_steps, clock.stretches[0].batch_size, packer.seq_len, extra_tokens
+        )
+        self.WriteableMMapIndexedDataset, self.edit = packed, EditHandler(packed)
         self.sample, self.inspect, self.export = SampleHandler(packed), InspectHandler(packed), ExportHandler(packed)

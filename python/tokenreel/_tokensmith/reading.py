@@ -26,7 +26,7 @@ class SampleHandler:
         return_detokenized: bool = False,
         tokenizer: TokenizerLike | None = None,
     ) -> list[Any]:
-        decode = _own_decode(tokenizer) if return_detokenized else None
+        decode = own_decode(tokenizer) if return_detokenized else None
         results = []
         for pieces, details in self._dataset._examples(indices):
             sample = decode(np.concatenate(pieces).tolist()) if decode else pieces
@@ -104,7 +104,7 @@ def _call(policy: Callable[..., Indices], args: tuple[Any, ...], kwargs: dict[st
     return policy(*args, **kwargs)
 
 
-def _own_decode(tokenizer: TokenizerLike | None) -> Callable[[list[int]], str]:
+def own_decode(tokenizer: TokenizerLike | None) -> Callable[[list[int]], str]:
     if tokenizer is None:
         raise InvalidInput("return_detokenized needs a tokenizer")
     # transformers keeps special tokens by default, and tidies spaces in its own way.

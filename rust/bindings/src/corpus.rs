@@ -26,6 +26,11 @@ impl Tokens {
         call(py, |_| Ok(Self(Arc::new(corpus::Tokens::open(&parts, dtype.parse()?)?))))
     }
 
+    #[getter]
+    fn version(&self) -> u64 {
+        self.0.version().0
+    }
+
     fn read<'py>(this: Bound<'py, Self>, start: u64, stop: u64) -> PyResult<Bound<'py, PyArray1<u8>>> {
         let tokens = &this.get().0;
         let array = match call(this.py(), |_| tokens.read(start..stop))? {

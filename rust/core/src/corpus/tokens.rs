@@ -20,7 +20,7 @@ pub struct Part {
 
 /// Changes whenever a token may have. It is quicker to get than a stamp.
 #[derive(PartialEq)]
-pub struct Version(u64);
+pub struct Version(pub u64);
 
 pub struct Tokens {
     dtype: Dtype,

@@ -1,0 +1,106 @@
+"""The record of an edit, which lies in a folder beside each file that it changes.
+
+A journal is JSONL: a header, a line for each injection, a line for each write with the old and the
+new bytes, and the SHA-256 of all that. Its ending says whether the edit was finished.
+"""
+
+import binascii
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tokenreel._errors import InvalidInput
+
+# Users keep journals, so every later release must read this version.
+FORMAT_VERSION = 1
+FOLDER_SUFFIX = ".tokenreel-edits"
+FINISHED, UNFINISHED, PARTIAL = ".jsonl", ".unfinished", ".partial"
+
+
+class Write(NamedTuple):
+    path: str
+    """With links resolved."""
+    offset: int
+    old: bytes
+    new: bytes
+
+
+class Journal(NamedTuple):
+    """One file's share of an edit."""
+
+    file: str
+    size: int
+    files: list[str]
+    """All that the edit changes."""
+    injections: list[dict[str, Any]]
+    writes: list[Write]
+
+    def as_bytes(self) -> bytes:
+        import orjson
+
+        files = [os.path.relpath(each, os.path.dirname(self.file)) for each in self.files]
+        header = {"format": "tokenreel edit", "version": FORMAT_VERSION, "size": self.size, "files": files}
+        writes = ({"byte": write.offset, "old": write.old.hex(), "new": write.new.hex()} for write in self.writes)
+        body = (
+            b"\n".join(
+                orjson.dumps(line, option=orjson.OPT_SERIALIZE_NUMPY) for line in (header, *self.injections, *writes)
+            )
+            + b"\n"
+        )
+        return body + _checksum_line(body)
+
+
+def _checksum_line(body: bytes) -> bytes:
+    return b'{"sha256":"%s"}\n' % binascii.hexlify(hashlib.sha256(body).digest())
+
+
+def folder_of(file: str) -> Path:
+    return Path(file + FOLDER_SUFFIX)
+
+
+def journals_of(file: str) -> list[Path]:
+    """From the first edit to the last. The journals of one edit have the same stem."""
+    folder = folder_of(file)
+    return (
+        sorted(path for path in folder.iterdir() if path.suffix in (FINISHED, UNFINISHED) and path.stem[:20].isdigit())
+        if folder.is_dir()
+        else []
+    )
+
+
+def read_journal(path: Path) -> Journal:
+    import orjson
+
+    contents, file = path.read_bytes(), str(path.parent).removesuffix(FOLDER_SUFFIX)
+    body = contents[: contents.rfind(b"\n", 0, -1) + 1]
+    if not body or contents[len(body) :] != _checksum_line(body):
+        raise InvalidInput(f"{path} is damaged: it does not match its checksum. Restore it from a backup")
+    header, *lines = map(orjson.loads, body.splitlines())
+    if header["version"] != FORMAT_VERSION:
+        raise InvalidInput(f"{path} has version {header['version']}; expected {FORMAT_VERSION}. Upgrade tokenreel")
+    files = [os.path.normpath(os.path.join(os.path.dirname(file), each)) for each in header["files"]]
+    writes = [
+        Write(file, line["byte"], bytes.fromhex(line["old"]), bytes.fromhex(line["new"]))
+        for line in lines
+        if "byte" in line
+    ]
+    # An edit of one file follows that file and its journals to a new name.
+    return Journal(
+        file,
+        header["size"],
+        files if len(files) > 1 else [file],
+        [line for line in lines if "byte" not in line],
+        writes,
+    )
+
+
+def unfinished_edits(paths: Iterable[Path]) -> list[str]:
+    """A message for each of these files that may hold half an edit."""
+    return [
+        f"{path} has an unfinished edit, so it may be half old and half new. "
+        "Unless that edit is still being applied, run `tokenreel undo` on it"
+        for path in paths
+        if any(journal.suffix == UNFINISHED for journal in journals_of(os.path.realpath(path)))
+    ]
