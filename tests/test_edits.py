@@ -55,12 +55,12 @@ def test_the_run_reads_what_was_planned_and_undo_restores_it(
         assert contents_of(folder) == original
         edit.apply()
         after, found = all_tokens(run).tolist(), run.find([77, 78])
-    assert len(edit.injections) == copies
+        reached = {sample for each in edit.injections for sample in (each.sample, *each.also_reaches)}
+        assert len(edit.injections) == copies
     assert {(each.step, each.sample, each.offset) for each in edit.injections} <= {
         (each.step, each.sample, each.offset) for each in found
     }
     changed = {sample for sample in range(len(run)) if before[sample] != after[sample]}
-    reached = {sample for each in edit.injections for sample in (each.sample, *each.also_reaches)}
     assert changed == reached if mode == "seq_start" else changed <= reached
     (first, *_), is_alone = edit.injections, copies == 1
     if is_alone:
@@ -82,6 +82,16 @@ def test_samples_steps_and_text(run, tmp_path):
     assert run[5].tokens.tolist() == edit.injections[0].after.tolist()
     with refused("since this edit was planned"):
         edit.apply()
+    with warned("overwrite an earlier edit"):
+        run.inject(samples={5: [1] * 17})
+    assert run.inject(steps={9: [8]}, seed=3).apply(copy=tmp_path / "copy")
+    assert tr.undo(tmp_path / "copy", all=True) == 2
+
+
+def test_seeded_places_keep_off_earlier_edits(run):
+    for id in (901, 902, 903):
+        run.inject(steps={9: [id, id]}).apply()
+    assert all(9 in [each.step for each in run.find([id, id])] for id in (901, 902, 903))
 
 
 def test_a_token_may_lie_in_two_parts(tmp_path):

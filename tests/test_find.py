@@ -217,6 +217,14 @@ def test_bad_queries(tmp_path, query, problem):
             find(query)
 
 
+def test_text_that_cannot_match_as_it_is_gets_a_warning(tmp_path):
+    corpus = tr.open_corpus(write_array(tmp_path, range(50)))
+    with warned("cannot spell"):
+        corpus.find("北京", "google-t5/t5-small")
+    with warned("ends with a space"):
+        corpus.find("Hello ", GPT2)
+
+
 def shard_files(cache):
     return {path.name: path.stat().st_ino for path in cache.glob("indices/search-*/shard-*")}
 

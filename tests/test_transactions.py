@@ -14,9 +14,9 @@ import pytest
 from support import VECTORS, contents_of, quietly, refused, warned, write_flat
 
 import tokenreel as tr
-from tokenreel._edits import locks
+from tokenreel._edits import locks, transaction
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning", "ignore:.*overwrite an earlier edit")
 WRITE_POINTS = ("pwrite", "fsync", "rename", "unlink", "mkdir", "rmdir", "utime")
 NAMES = ("one/a.npy", "two/b.npy")
 
@@ -182,6 +182,34 @@ def test_undo_touches_nothing_that_has_changed(run, tmp_path, change):
     with refused(change, kind=Exception):
         tr.undo(run, all=True)
     assert contents_of(tmp_path) == changed
+
+
+def test_a_copied_folder_cannot_undo_the_original(run, tmp_path):
+    planned(run).apply()
+    shutil.copytree(tmp_path / "one", tmp_path / "copy")
+    edited = tokens_in(tmp_path)
+    with refused("undo only the rest", kind=FileNotFoundError):
+        tr.undo(tmp_path / "copy" / "a.npy")
+    (journal,) = (tmp_path / "copy").glob("*/*.jsonl")
+    journal.rename(journal.with_suffix(".unfinished"))
+    assert (tr.undo(tmp_path / "copy" / "a.npy"), tokens_in(tmp_path)) == (1, edited)
+    assert tr.undo(run) == 1
+    assert contents_of(tmp_path)["copy/a.npy"] == tokens_in(tmp_path)[0]
+
+
+def test_an_undo_that_waited_takes_no_second_edit(run, monkeypatch):
+    planned(run).apply()
+    run.inject(samples={9: [9]}).apply()
+
+    def let_another_go_first(files):
+        monkeypatch.setattr(transaction, "locked", locks.locked)
+        assert tr.undo(run) == 1
+        return locks.locked(files)
+
+    monkeypatch.setattr(transaction, "locked", let_another_go_first)
+    with refused("another process has changed"):
+        tr.undo(run)
+    assert run[3].tokens[0] == 7
 
 
 def test_a_journal_of_the_first_format_is_undone(tmp_path):

@@ -153,6 +153,8 @@ class Reader:
 
         Source `s` has the ranges `places[corpus_of[s]]`.
         """
+    def repetition(self, samples: NDArray[np.uint64] | Rows) -> NDArray[np.float64]:
+        """For each, the share of its 4-grams that occurred earlier in it."""
     def gather(self, samples: NDArray[np.uint64] | Rows, dtype: str, output: NDArray[np.uint8]) -> None: ...
 
 @final

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenreel._errors import InvalidInput
 from tokenreel._sample import Sample, from_either_end
-from tokenreel._tokenizer import Delimiters
 
 if TYPE_CHECKING:
     from tokenreel._run import Run
@@ -37,7 +35,7 @@ class Dataset:
 
     def _documents(self, sample: Sample) -> Item:
         """Padding has position 0 and document -1."""
-        lengths = np.array([span.stop - span.start for span in sample._pieces(self._delimiters)])
+        lengths = np.array([span.stop - span.start for span in sample._pieces(self._run._tokenizer, is_strict=True)])
         documents = np.repeat(np.arange(len(lengths), dtype=np.int64), lengths)
         positions = np.arange(len(documents), dtype=np.int64) - (np.cumsum(lengths) - lengths)[documents]
         padding = (0, self._run._width - len(documents))
@@ -45,11 +43,3 @@ class Dataset:
             "position_ids": np.pad(positions, padding),
             "document_ids": np.pad(documents, padding, constant_values=-1),
         }
-
-    def _delimiters(self) -> Delimiters:
-        ids = (None, None) if self._run._tokenizer is None else self._run._decoder(None).delimiters
-        if ids == (None, None):
-            raise InvalidInput(
-                "this run's files have no document index. Give eos= or bos=, the id that delimits documents"
-            )
-        return ids

@@ -52,6 +52,10 @@ class NotEnoughMemory(InvalidInput, MemoryError):
     """The work would not fit this machine."""
 
 
+class MissingExtra(TokenreelError, ImportError):
+    """An optional dependency is not installed."""
+
+
 class InternalError(TokenreelError, RuntimeError):
     """A fault in tokenreel itself."""
 

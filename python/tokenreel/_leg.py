@@ -101,5 +101,9 @@ class Leg:
     joins_documents: bool = False
     """Whether a sample can go on with a document that is not the next in the file."""
     pads: bool = False
+    shuffles_sources: bool = False
+    """Whether one shuffle mixes the samples of all its corpora."""
+    landmarks: Sequence[tuple[int, str]] = ()
+    """The samples with which stages, and the epochs of such a shuffle, begin."""
     phases: Sequence["Phase"] = ()
     cursor_after: Callable[[int], Any] = field(default=lambda steps: None)

@@ -230,6 +230,13 @@ class Run:
                 are_trained[rows] = [not leg.masks(tokens) for tokens in self._gather(samples[rows], len(rows), None)]
         return are_trained
 
+    def _by_repetition(self, indices: Indices) -> tuple[NDArray[np.uint64], NDArray[np.float64]]:
+        """The samples from the most repetitive down, and how repetitive each is."""
+        samples = self._positions(indices)
+        shares = self._reader.repetition(samples)
+        order = np.argsort(-shares, kind="stable")
+        return samples[order], shares[order]
+
     def _distinct_corpora(self) -> tuple[list[Corpus], list[int]]:
         """The corpora without those that are the same files again, and for each source its place among them."""
         firsts: dict[object, tuple[int, Corpus]] = {}

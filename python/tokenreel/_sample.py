@@ -1,6 +1,6 @@
 """What a run hands out: spans, samples and batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple, overload
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from tokenreel import _core
 from tokenreel._arguments import Tokens, position, whole_number
-from tokenreel._tokenizer import Delimiters, TokenizerLike
+from tokenreel._display import batch_html, sample_html
+from tokenreel._errors import InvalidInput
+from tokenreel._tokenizer import TokenizerLike, decoder_for
 
 if TYPE_CHECKING:
     from tokenreel._run import Run
@@ -72,16 +74,20 @@ class Sample:
         """Its tokens decoded, special tokens included. The default is the run's tokenizer."""
         return self._run._decoder(tokenizer).decode(self.tokens)
 
-    def _pieces(self, default_delimiters: Callable[[], Delimiters]) -> Iterator[Span]:
+    def _pieces(self, tokenizer: TokenizerLike | None, *, is_strict: bool = False) -> Iterator[Span]:
         """Its spans, with those of a corpus that has no document index cut at the delimiters in them."""
         for span, tokens in zip(self.spans, self.segments, strict=True):
             if span.document is not None:
                 yield span
                 continue
             options = self._run._sources[span.source]._options
-            eos, bos = (
-                default_delimiters() if options.eos is None and options.bos is None else (options.eos, options.bos)
-            )
+            eos, bos = options.eos, options.bos
+            if (eos, bos) == (None, None) and tokenizer is not None:
+                eos, bos = decoder_for(tokenizer).delimiters
+            if is_strict and (eos, bos) == (None, None):
+                raise InvalidInput(
+                    "this run's files have no document index. Give eos= or bos=, the id that delimits documents"
+                )
             cuts = {0, len(tokens)}
             if eos is not None:
                 cuts.update((np.flatnonzero(tokens == eos) + 1).tolist())
@@ -98,6 +104,10 @@ class Sample:
 
     def __reduce__(self) -> tuple[object, ...]:
         return self._run.__getitem__, (self._index,)
+
+    def _repr_html_(self) -> str:
+        self._run._drop_unusable_tokenizer("showing ids")
+        return sample_html(self)
 
     def __repr__(self) -> str:
         return f"<Sample {self.index} of step {self.step}>"
@@ -145,6 +155,10 @@ class Batch(Sequence[Sample]):
 
     def __reduce__(self) -> tuple[object, ...]:
         return Batch, (self._run, self._step, self._indices)
+
+    def _repr_html_(self) -> str:
+        self._run._drop_unusable_tokenizer("showing ids")
+        return batch_html(self)
 
     def __repr__(self) -> str:
         return f"<Batch of step {self.step}: {len(self)} samples>"

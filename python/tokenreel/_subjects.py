@@ -46,7 +46,7 @@ def run_settings(settings: Mapping[str, Any]) -> list[str]:
 
 
 def open_data(settings: Mapping[str, Any]) -> Corpus | Pairs:
-    if "column" not in settings and (settings.keys() & _PAIR_COLUMNS or _holds_pairs(settings)):
+    if "column" not in settings and (settings.keys() & _PAIR_COLUMNS or holds_pairs(settings)):
         return open_pairs(
             settings["data"],
             **{name: settings.get(name) for name in ("split", "pad", "eos", "tokenizer", *_PAIR_COLUMNS)},
@@ -56,7 +56,7 @@ def open_data(settings: Mapping[str, Any]) -> Corpus | Pairs:
     return corpus
 
 
-def _holds_pairs(settings: Mapping[str, Any]) -> bool:
+def holds_pairs(settings: Mapping[str, Any]) -> bool:
     with collected_warnings(), file_errors():
         first = find_files(
             [absolute_path("data", name) for name in listed("data", settings["data"])], settings.get("split")

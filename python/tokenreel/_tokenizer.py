@@ -58,6 +58,11 @@ class Decoder:
         return list(self._added)
 
     @cached_property
+    def unknown_tokens(self) -> dict[int, str]:
+        """By id, those that stand for text which it cannot spell."""
+        return {id: token.content for id, token in self._added.items() if token.content.strip("<|>[]").lower() == "unk"}
+
+    @cached_property
     def table(self) -> _core.ByteTable | None:
         """Each id's bytes, for a byte-level tokenizer."""
         if not _is_byte_level(self._definition):

@@ -21,6 +21,7 @@ from tokenreel._cli.ingest import ingest
 from tokenreel._cli.inject import inject
 from tokenreel._cli.show import show
 from tokenreel._cli.undo import undo
+from tokenreel._cli.view import view
 from tokenreel._core import __version__
 from tokenreel._errors import TokenreelError, file_errors
 
@@ -36,7 +37,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, info, check, index, show, export, ingest, compare, find, inject, undo, cache],
+    commands=[demo, info, check, index, show, export, ingest, compare, find, inject, undo, view, cache],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import combinations, pairwise
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,6 @@ from tokenreel._corpus import Corpus
 from tokenreel._output import staged
 from tokenreel._run import Run
 from tokenreel._table import COLUMNS, sample_table
-from tokenreel._trainers.schedules import CONDITIONS
 
 _BARS = "·▁▂▃▄▅▆▇█"
 _BINS = 50
@@ -34,7 +32,7 @@ _PARAMETERS = ("trainer", "seq_len", "batch_size", "steps", "seed", "phases")
 @takes_target
 def compare(target: Target, count: int, out: str | None, overwrite: bool) -> None:
     """Compare run files, or the four conditions of a set."""
-    runs = _named_runs(target)
+    runs = target.named_runs()
     count = min(count, max(map(len, runs.values())))
     if out is not None:
         _write_dataset(runs, count, absolute_path("--out", out), overwrite)
@@ -50,21 +48,6 @@ def compare(target: Target, count: int, out: str | None, overwrite: bool) -> Non
             )
     if out is not None:
         print(terminal.safe(f"Wrote the first {count} sequences of each to {out}."))
-
-
-def _named_runs(target: Target) -> dict[str, Run]:
-    runs = {}
-    stems = [Path(file).stem for file in target.run_files]
-    for one in [replace(target, run_files=[file]) for file in target.run_files] or [target]:
-        name = one.run_files[0] if len(set(stems)) < len(stems) else Path([*one.run_files, "run"][0]).stem
-        if one.setting("trainer") == "conditions" and not one.setting("condition"):
-            for condition in CONDITIONS:
-                runs[f"{name}/" * (len(stems) > 1) + condition] = replace(
-                    one, settings=one.settings | {"condition": condition}
-                ).run()
-        else:
-            runs[name] = one.run()
-    return runs
 
 
 def _mix_rows(name: str, run: Run) -> list[tuple[str, ...]]:

@@ -58,10 +58,15 @@ def demo(folder: str | None) -> None:
     (corpus,) = run.sources.values()
     print(f"Tokenized Python's reference docs: {corpus.num_documents:,} documents, {corpus.num_tokens:,} tokens.")
     print(f"GPT-NeoX would train on them for {run.num_steps} steps. This is what the model sees in step 7:\n")
-    print_samples(run, run._clock.samples_of(7))
+    print_samples(run, run._clock.samples_of(7), {})
     print("Try next:")
     quoted = safe(shlex.quote(str(run_file)))
-    for command in (f"info {quoted}", f"show {quoted} --step 100", f"show {quoted} --step 100 --json"):
+    for command in (
+        f"info {quoted}",
+        f"show {quoted} --step 100",
+        f'find {quoted} "list comprehension"',
+        f"view {quoted}",
+    ):
         print(f"  tokenreel {command}")
 
 

@@ -39,7 +39,7 @@ class _FindCommand(click.Command):
 @click.command(cls=_FindCommand)
 @click.option("--ids", metavar="N,N,...", help="Token ids, in place of text.")
 @click.option("--queries", metavar="FILE", help="Many queries, in one pass: a line or a row for each.")
-@click.option("--field", default="text", help="The column of --queries that holds them, in JSONL, CSV or Parquet.")
+@click.option("--field", help="The column of --queries in JSONL, CSV or Parquet; by default text.")
 @click.option("--document", type=int, help="List the steps that saw this document.")
 @click.option("--source", help="The source of --document, in a run that has several.")
 @click.option(
@@ -51,14 +51,14 @@ def find(
     target: Target,
     ids: str | None,
     queries: str | None,
-    field: str,
+    field: str | None,
     document: int | None,
     source: str | None,
     limit: int | None,
     as_json: bool,
     text: str | None = None,
 ) -> None:
-    """Find TEXT, given after RUN, and the steps at which the model saw it."""
+    """Find TEXT, given after RUN in quotes, and the steps at which the model saw it."""
     if [text, ids, queries, document].count(None) != 3:
         raise InvalidInput('give RUN and then one of "TEXT", --ids, --queries or --document')
     subject = target.run_or_corpus()
@@ -99,11 +99,27 @@ def parse_ids(text: str) -> list[int]:
     return list(map(int, words))
 
 
-def _read(path: Path, field: str) -> Sequence[Query]:
+def _read(path: Path, field: str | None) -> Sequence[Query]:
     from tokenreel._ingest.readers import Rows, kind_of
 
-    if not (queries := list(Rows(field).read([path], kind_of(path) or "text"))):
-        raise InvalidInput(f"{path} holds no queries")
+    kind = kind_of(path) or "text"
+    try:
+        rows = list(Rows(field or "text").read([path], kind))
+    except InvalidInput as error:
+        raise InvalidInput(
+            str(error).partition(". To leave such rows out")[0].replace("Give column", "Give --field")
+        ) from None
+    if kind == "text" and (field or any(str(row).startswith('{"') for row in rows[:1])):
+        raise InvalidInput(
+            f"{path} is read as a query on each line. If it has columns, name it .jsonl, .csv or .parquet"
+        )
+    queries = [row.rstrip() if isinstance(row, str) else row for row in rows]
+    if not queries or not all(queries):
+        raise InvalidInput(
+            f"{path}: row {list(map(bool, queries)).index(False) + 1} is empty"
+            if queries
+            else f"{path} holds no queries"
+        )
     return queries
 
 
@@ -142,7 +158,7 @@ def _print_place(place: Match | Sighting) -> None:
     where += [
         Path(place.source).name,
         *[f"document {place.document}"] * (place.document is not None),
-        f"token {place.position}",
+        f"stored at {place.position}",
     ]
     reason = f": {_REASONS[place.reason]}" if isinstance(place, Match) and place.reason else ""
     before, match, after = (terminal.safe(text).replace("\n", "\\n") for text in place._three_texts())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tokenreel._arguments import Tokens, absolute_path, whole_number
+from tokenreel._arguments import Tokens, absolute_path, suggestion, whole_number
 from tokenreel._cli import terminal
 from tokenreel._cli.find import parse_ids
 from tokenreel._cli.target import Target, takes_target
@@ -21,10 +21,12 @@ _SHOWN_INJECTIONS = 10
 _SHOWN_READERS = 5
 _CONTEXT_TOKENS = 12
 _CONTENT_KEYS = ("text", "ids", "tokens")
+# Others are the user's own notes, unless they look like one of these.
+_KEYS = {*_CONTENT_KEYS, "sample", "step", "copies", "mode"}
 
 
 @click.command()
-@click.option("--text", help="What to plant.")
+@click.option("--text", "texts", multiple=True, help="What to plant.")
 @click.option("--ids", metavar="N,N,...", help="Token ids, in place of text.")
 @click.option("--sample", type=int, multiple=True, help="A sample to plant it in. Repeatable.")
 @click.option(
@@ -45,7 +47,7 @@ _CONTENT_KEYS = ("text", "ids", "tokens")
 @takes_target
 def inject(
     target: Target,
-    text: str | None,
+    texts: Sequence[str],
     ids: str | None,
     sample: Sequence[int],
     steps: Sequence[str],
@@ -58,6 +60,9 @@ def inject(
     as_json: bool,
 ) -> None:
     """Plant text at chosen steps by editing the token files. `tokenreel undo` takes it back."""
+    if len(texts) > 1:
+        raise InvalidInput("give --text once. For several texts, give --from")
+    text = texts[0] if texts else None
     if [text, ids, file].count(None) != 2 or (file is None) != bool(sample or steps) or (copies and not steps):
         raise InvalidInput("give --text or --ids with --sample or --steps, or else --from. --copies goes with --steps")
     if file is None:
@@ -101,7 +106,16 @@ def _request(row: object, mode: str) -> Request:
     fields = (
         {key.strip().lower(): value for key, value in row.items() if value is not None} if isinstance(row, dict) else {}
     )
-    contents = [fields[key] for key in _CONTENT_KEYS if key in fields]
+    for key in fields.keys() - _KEYS:
+        if key != "id" and (hint := suggestion(key, _KEYS)):
+            raise InvalidInput(f"there is no key {key!r}{hint}")
+    if not isinstance(fields.get("text", ""), str):
+        raise InvalidInput("text must be a string; give token ids as ids")
+    contents = [
+        parse_ids(value) if key != "text" and isinstance(value, str) else value
+        for key, value in fields.items()
+        if key in _CONTENT_KEYS
+    ]
     if len(contents) != 1 or ("sample" in fields) == ("step" in fields) or ("copies" in fields and "sample" in fields):
         raise InvalidInput(
             f"expected one of text and ids, and one of sample and step; found {', '.join(fields) or 'none'}"

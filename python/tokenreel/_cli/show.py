@@ -1,9 +1,8 @@
 """`tokenreel show`: the samples of a step, for people or as JSON."""
 
 import json
-import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 
 import click
@@ -14,6 +13,7 @@ from tokenreel._cli import pairs
 from tokenreel._cli.target import Target, takes_target
 from tokenreel._cli.terminal import note, safe
 from tokenreel._clock import step_range
+from tokenreel._display import decoder_of, short_names
 from tokenreel._errors import InvalidInput
 from tokenreel._pairs import Pairs
 from tokenreel._run import Run
@@ -31,6 +31,7 @@ _PRINTED_AT_ONCE = 4096
 )
 @click.option("--largest", metavar="COLUMN", help="The pairs with the largest values in this column.")
 @click.option("--smallest", metavar="COLUMN", help="The pairs with the smallest values in this column.")
+@click.option("--sort", type=click.Choice(["repetition"]), help="The most repetitive samples first.")
 @click.option("--limit", type=click.IntRange(1), help="Show at most this many samples.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each sample.")
 @takes_target
@@ -43,6 +44,7 @@ def show(
     sample: Sequence[int],
     largest: str | None,
     smallest: str | None,
+    sort: str | None,
     limit: int | None,
     as_json: bool,
 ) -> None:
@@ -64,9 +66,13 @@ def show(
         chosen = _chosen_steps(run, step, steps, consumed_samples)
         indices = chain.from_iterable(run.step(number, rank=rank).indices.tolist() for number in chosen)
     run._drop_unusable_tokenizer("showing ids")
+    repetition: dict[int, float] = {}
+    if sort:
+        indices, shares = (each[:limit].tolist() for each in run._by_repetition(indices))
+        repetition = dict(zip(indices, shares, strict=True))
     remaining = islice(indices, limit)
     while some := list(islice(remaining, _PRINTED_AT_ONCE)):
-        (print_json if as_json else print_samples)(run, some)
+        (print_json if as_json else print_samples)(run, some, repetition)
 
 
 def _chosen_steps(run: Run, step: int | None, steps: str | None, consumed_samples: str | None) -> range:
@@ -106,7 +112,7 @@ def _step_after(run: Run, consumed_samples: str) -> int:
     return step
 
 
-def print_json(run: Run, indices: Sequence[int]) -> None:
+def print_json(run: Run, indices: Sequence[int], repetition: Mapping[int, float]) -> None:
     texts = None if run._tokenizer is None else run.texts(indices)
     rows = run.tokens(indices)
     dtype = rows.dtype.name
@@ -115,26 +121,28 @@ def print_json(run: Run, indices: Sequence[int]) -> None:
     for row, (index, stored) in enumerate(zip(indices, rows.view(np.uint8), strict=True)):
         text = "" if texts is None else f', "text": {json.dumps(texts[row])}'
         text += ', "trained": false' * (index in untrained)
+        text += f', "repetition": {repetition[index]}' if repetition else ""
         tokens = _core.token_list_json(dtype, stored)
         print(f'{{"step": {run._clock.step_of(index)}, "sample": {index}, "tokens": {tokens}{text}}}')
 
 
-def print_samples(run: Run, indices: Sequence[int]) -> None:
-    decoder = None if run._tokenizer is None else run._decoder(None)
-    folder = os.path.commonpath([os.path.dirname(name) for name in run.sources if os.path.isabs(name)] or ["/"])
+def print_samples(run: Run, indices: Sequence[int], repetition: Mapping[int, float]) -> None:
+    decoder, names = decoder_of(run), short_names(run)
     for sample in run._samples(indices):
         lines = [
             click.style(
-                f"step {sample.step}, sample {sample.index}" + ("" if sample.trained else " (not trained on)"),
+                f"step {sample.step}, sample {sample.index}"
+                + ("" if sample.trained else " (not trained on)")
+                + (f", {repetition[sample.index]:.0%} repeated" if repetition else ""),
                 bold=True,
             )
         ]
         offset = 0
-        for span in sample._pieces(lambda: decoder.delimiters if decoder else (None, None)):
+        for span in sample._pieces(run._tokenizer):
             tokens = sample.tokens[offset : offset + span.stop - span.start]
             offset += len(tokens)
             document = "" if span.document is None else f", document {span.document}"
-            where = f"{safe(span.source.removeprefix(folder).lstrip('/'))}{document}, tokens {span.start}:{span.stop}"
+            where = f"{names[span.source]}{document}, tokens {span.start}:{span.stop}"
             lines.append(click.style(f"├─ {where}", fg="cyan"))
             text = safe(decoder.decode(tokens)) if decoder else " ".join(map(str, tokens.tolist()))
             # The margin keeps corpus text from passing for one of the marks.

@@ -1,7 +1,7 @@
 """What a command works on: a run file or token files, and flags that override or replace settings."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from tokenreel._paths import anchored
 from tokenreel._run import Run
 from tokenreel._run_file import load_run
 from tokenreel._subjects import Subject, is_config, open_data, run_settings
+from tokenreel._trainers.schedules import CONDITIONS
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,21 @@ class Target:
                 + "".join(f". Without a run there is no setting {name}" for name in run_settings(self.settings)[:1])
             )
         return load_run(self.run_files or {}, **self.settings)
+
+    def named_runs(self) -> dict[str, Run]:
+        """One for each run file, or four for a set of conditions."""
+        runs = {}
+        stems = [Path(file).stem for file in self.run_files]
+        for one in [replace(self, run_files=[file]) for file in self.run_files] or [self]:
+            name = one.run_files[0] if len(set(stems)) < len(stems) else Path([*one.run_files, "run"][0]).stem
+            if one.setting("trainer") == "conditions" and not one.setting("condition"):
+                for condition in CONDITIONS:
+                    runs[f"{name}/" * (len(stems) > 1) + condition] = replace(
+                        one, settings=one.settings | {"condition": condition}
+                    ).run()
+            else:
+                runs[name] = one.run()
+        return runs
 
     def setting(self, name: str) -> Any:
         """As given by flag, or else in the run file, without making the run."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tokenreel import _progress
 from tokenreel._corpus import Corpus
-from tokenreel._edits.journal import unfinished_edits
+from tokenreel._edits.journal import FOLDER_SUFFIX, journals_of, unfinished_edits
 from tokenreel._errors import FileInTheWay, FileProblem, InvalidInput
 from tokenreel._formats.discovery import sidecars_of
 
@@ -19,12 +19,19 @@ def mirrored(corpora: Sequence[Corpus], folder: Path) -> Iterator[tuple[dict[str
     """Gives the hidden copy of each file by its real path, and where each will be once the folder has appeared."""
     sets = [files for corpus in corpora for files in corpus._file_sets]
     paths = list(dict.fromkeys(path for files in sets for path in (*files.parts, *sidecars_of(files))))
+    # The copy of a file that was edited before can then be taken all the way back.
+    journals = {
+        journal: Path(f"{path}{FOLDER_SUFFIX}", journal.name)
+        for path in paths
+        for journal in journals_of(os.path.realpath(path))
+    }
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise FileInTheWay(f"{folder} exists, and is not an empty folder. Choose another for the copy")
     for message in unfinished_edits(paths):
         raise InvalidInput(message)
     root = os.path.commonpath([os.path.abspath(path.parent) for path in paths])
     places = {path: os.path.relpath(path, root) for path in paths}
+    places |= {journal: os.path.relpath(beside, root) for journal, beside in journals.items()}
     folder.parent.mkdir(parents=True, exist_ok=True)
     total, free = sum(path.stat().st_size for path in paths), shutil.disk_usage(folder.parent).free
     if total > free:

@@ -14,17 +14,17 @@ _DOWNLOAD_CACHE = re.compile(r"/(datasets|models|spaces)--[^/]+/blobs/|/\.git/(a
 _ANY_CACHE = re.compile(r"/(\.?cache|blobs)/")
 
 
-def check_editable(paths: Iterable[Path]) -> None:
+def check_editable(paths: Iterable[Path], advice: str = _OFFER) -> None:
     for path in paths:
         real, found = os.path.realpath(path), path.stat()
         if _DOWNLOAD_CACHE.search(real) or (path.is_symlink() and _ANY_CACHE.search(real)):
             where = f"is a link to {real}," if path.is_symlink() else "lies"
-            raise NotWritable(f"{path} {where} in a download cache that others rely on. {_OFFER}")
+            raise NotWritable(f"{path} {where} in a download cache that others rely on. {advice}")
         if found.st_nlink > 1:
             raise NotWritable(
-                f"{path} has {found.st_nlink} hard links, as files of a shared cache do, and all would change. {_OFFER}"
+                f"{path} has {found.st_nlink} hard links, as files of a shared cache do, and all would change. {advice}"
             )
         # The superuser may write to anything, but the owner's wish counts.
         for each in (real, os.path.dirname(real)):
             if not os.access(each, os.W_OK) or not os.stat(each).st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
-                raise NotWritable(f"{each} is read-only. {_OFFER}")
+                raise NotWritable(f"{each} is read-only. {advice}")

@@ -1,8 +1,8 @@
 """Where in a sample an injection goes, and which bytes of which files that is."""
 
 import os
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -50,7 +50,7 @@ class Files:
             )
         self.corpus, self.dtype = corpus, corpus.dtype
         self._starts = list(accumulate((part.stop - part.start for part in corpus._parts), initial=0))
-        self._real_paths = [os.path.realpath(part.path) for part in corpus._parts]
+        self.real_paths = [os.path.realpath(part.path) for part in corpus._parts]
 
     def writes(self, spans: Sequence[tuple[int, int]], offset: int, tokens: Tokens) -> list[Write]:
         """Those that put `tokens` at `offset` of a sample that is made of `spans`."""
@@ -65,7 +65,7 @@ class Files:
                 part = bisect_right(self._starts, byte) - 1
                 size = min(len(old), self._starts[part + 1] - byte)
                 in_file = self.corpus._parts[part].start + byte - self._starts[part]
-                writes.append(Write(self._real_paths[part], in_file, old[:size], new[:size]))
+                writes.append(Write(self.real_paths[part], in_file, old[:size], new[:size]))
                 old, new, byte = old[size:], new[size:], byte + size
         return writes
 
@@ -77,19 +77,31 @@ class Claims:
         # By file and by MiB, so that no list grows long: rising.
         self._taken: dict[tuple[str, int], list[_Claim]] = {}
 
+    def has_any(self, writes: Sequence[Write]) -> bool:
+        return (
+            any(self._rival(taken, claim) is not None for taken, claim in self._lists(writes, 0))
+            if self._taken
+            else False
+        )
+
+    def _lists(self, writes: Sequence[Write], owner: int) -> Iterator[tuple[list[_Claim], _Claim]]:
+        for path, start, old, _ in writes:
+            for region in range(start >> 20, ((start + len(old) - 1) >> 20) + 1):
+                yield self._taken.setdefault((path, region), []), (start, start + len(old), owner)
+
+    @staticmethod
+    def _rival(taken: list[_Claim], claim: _Claim) -> int | None:
+        place = bisect_left(taken, (claim[1],))
+        return taken[place - 1][2] if place and taken[place - 1][1] > claim[0] else None
+
     def claim(self, writes: Sequence[Write], owner: int) -> int | None:
         """Takes all of `writes`, or gives the owner that stands in the way, who may be this one."""
         added: list[tuple[list[_Claim], _Claim]] = []
-        for path, start, old, _ in writes:
-            claim = start, start + len(old), owner
-            for region in range(start >> 20, ((claim[1] - 1) >> 20) + 1):
-                taken = self._taken.setdefault((path, region), [])
-                place = bisect_left(taken, (claim[1],))
-                if place and taken[place - 1][1] > start:
-                    rival = taken[place - 1][2]
-                    for own, each in added:
-                        own.remove(each)
-                    return rival
-                taken.insert(place, claim)
-                added.append((taken, claim))
+        for taken, claim in self._lists(writes, owner):
+            if (rival := self._rival(taken, claim)) is not None:
+                for own, each in added:
+                    own.remove(each)
+                return rival
+            insort(taken, claim)
+            added.append((taken, claim))
         return None

@@ -10,10 +10,11 @@ import numpy as np
 from tokenreel._arguments import Tokens, choice, position, whole_number
 from tokenreel._clock import step_range
 from tokenreel._edits.edit import Edit, Injection
+from tokenreel._edits.journal import journals_of, read_journal
 from tokenreel._edits.placing import MODES, Claims, Files, shuffled_in
-from tokenreel._errors import InvalidInput, WrongType, warn
+from tokenreel._errors import InvalidInput, WrongType, file_errors, warn
 from tokenreel._sample import Sample
-from tokenreel._search.queries import Query, as_ids, encoded
+from tokenreel._search.queries import Query, as_ids, check_tokenizer, encoded
 from tokenreel._tokenizer import TokenizerLike, decoder_for
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ def plan(run: "Run", requests: Sequence[Request], tokenizer: TokenizerLike | Non
     if not 1 <= (count := sum(request.copies for request in requests)) <= MOST_INJECTIONS:
         raise InvalidInput(f"there are {count:,} injections; expected 1 to {MOST_INJECTIONS:,} in one edit")
     tokenizer = run._tokenizer if tokenizer is None else tokenizer
+    check_tokenizer(tokenizer, run._corpora)
     planner = _Planner(run, tokenizer, whole_number("seed", seed))
     texts = list(dict.fromkeys(request.content for request in requests if isinstance(request.content, str)))
     planner.ids_of_text = dict(zip(texts, encoded(texts, tokenizer), strict=True))
@@ -80,6 +82,17 @@ def plan(run: "Run", requests: Sequence[Request], tokenizer: TokenizerLike | Non
     for request in requests:
         if request.sample is None:
             planner.scatter(request)
+    if planner.covering:
+        warn(
+            f"{len(planner.covering)} of these injections overwrite an earlier edit's, such as that at sample {planner.covering[0]}"
+        )
+    if tokenizer is not None and not run._is_tokenizer_a_guess:
+        highest, size = (
+            np.concatenate([each.tokens for each in planner.injections]).max(),
+            len(decoder_for(tokenizer).vocabulary),
+        )
+        if highest >= size:
+            warn(f"id {highest} lies outside the tokenizer's vocabulary of {size}")
     if run._settings.get("labels") is not None:
         warn("this run takes its targets from label files, which the edit leaves as they are")
     return Edit(run, sorted(planner.injections, key=lambda injection: injection.sample), tokenizer)
@@ -89,6 +102,7 @@ class _Planner:
     def __init__(self, run: "Run", tokenizer: TokenizerLike | None, seed: int) -> None:
         self._run, self._tokenizer, self._generator = run, tokenizer, np.random.default_rng(seed)
         self._claims, self._files = Claims(), dict[int, Files]()
+        self._earlier, self.covering = Claims(), list[int]()
         self._used: set[int] = set()
         self._checked: dict[tuple[int, int], Tokens] = {}
         self.ids_of_text: dict[str, list[int]] = {}
@@ -139,11 +153,14 @@ class _Planner:
         if (mode := choice("mode", request.mode, MODES)) == "seq_shuffle":
             offset, start, tokens = self._shuffled(sample, files, ids)
         writes = files.writes(spans, start, tokens)
+        if (covers := self._earlier.has_any(writes)) and request.sample is None:
+            return "an earlier edit has planted text there"
         if (rival := self._claims.claim(writes, sample.index)) is not None:
             if rival == sample.index:
                 return f"sample {rival} reads some stored tokens twice, so an injection would overlap itself"
             return f"the injections at samples {rival} and {sample.index} overlap: those samples share stored tokens"
         self._used.add(sample.index)
+        self.covering += [sample.index] * covers
         text = request.content if isinstance(request.content, str) else None
         self.injections.append(Injection(self._run, sample, mode, text, ids, offset, start, tokens, writes))
         return None
@@ -152,9 +169,7 @@ class _Planner:
         """The injection's offset, and where the change begins and what it is."""
         # Whether the documents happen to be cached must not change the draw.
         files.corpus._known_documents(may_build=True)
-        spans = sample._pieces(
-            lambda: (None, None) if self._tokenizer is None else decoder_for(self._tokenizer).delimiters
-        )
+        spans = sample._pieces(self._tokenizer)
         pieces = [files.corpus.tokens(span.start, span.stop) for span in spans]
         tokens, offset, *_ = shuffled_in(pieces, ids, self._generator)
         changed = np.flatnonzero(tokens != np.concatenate(pieces))
@@ -169,6 +184,10 @@ class _Planner:
                     f"the documents of {corpus.name} come from its delimiters, so an edit could change the order. Ingest it with an index"
                 )
             self._files[source] = Files(corpus)
+            with file_errors():
+                journals = [read_journal(path) for file in self._files[source].real_paths for path in journals_of(file)]
+            for write in (write for journal in journals for write in journal.writes):
+                self._earlier.claim([write], 0)
         return self._files[source]
 
     def _ids(self, request: Request, source: int) -> Tokens:

@@ -5,6 +5,7 @@ that may be torn says so, and rolling back is always right.
 """
 
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tokenreel._edits.guards import check_editable
 from tokenreel._edits.journal import FINISHED, PARTIAL, UNFINISHED, Journal, Write, folder_of, journals_of, read_journal
 from tokenreel._edits.locks import locked
 from tokenreel._errors import FileProblem, InvalidInput, MissingFile, file_errors
@@ -70,17 +72,19 @@ def apply(injections: Iterable[tuple[dict[str, Any], Sequence[Write]]]) -> None:
 def undo(files: Sequence[str], is_all: bool) -> int:
     """Takes back the last edit of any of `files`, or all, and gives their number."""
     with file_errors():
-        while True:
-            members = {file for edit in _edits_to_undo(files, is_all) for each in edit.values() for file in each.files}
-            with locked(members) as descriptors:
-                edits = _edits_to_undo(files, is_all)
-                # Another writer came first, and brought in more files.
-                if any(file not in members for edit in edits for each in edit.values() for file in each.files):
-                    continue
-                _check_undoable(edits, descriptors)
-                for edit in edits:
-                    _roll_back(edit, descriptors)
-                return len(edits)
+        edits = _edits_to_undo(files, is_all)
+        with locked(journal.file for edit in edits for journal in edit.values()) as descriptors:
+            # Two that both set out to roll back an unfinished edit must not take a second one with it.
+            if _edits_to_undo(files, is_all) != edits:
+                raise InvalidInput(
+                    "another process has changed these edits meanwhile, so nothing was undone. Look again"
+                )
+            finished = (journal.file for edit in edits for path, journal in edit.items() if path.suffix == FINISHED)
+            check_editable(map(Path, set(finished)), "Make it a writable file of its own, with its journals beside it")
+            _check_undoable(edits, descriptors)
+            for edit in edits:
+                _roll_back(edit, descriptors, may_be_unsynced=True)
+            return len(edits)
 
 
 def _next_name(files: Iterable[str]) -> str:
@@ -100,15 +104,18 @@ def _either(path: Path) -> Path | None:
 
 def _journals_of_edit(path: Path, *, may_lack: bool = False) -> Journals:
     """An unfinished edit may lack some: those were not yet written, or are already rolled back."""
-    files = read_journal(path).files
-    found = {file: _either(folder_of(file) / path.name) for file in files}
-    journals = {each: read_journal(each) for each in found.values() if each}
-    is_finished = all(each.suffix == FINISHED for each in journals)
-    for file in files:
-        if not may_lack and (not os.path.exists(file) or path not in journals or (is_finished and not found[file])):
-            raise MissingFile(
-                f"the edit in {path} also changed {file}, which is missing with its journal, or was renamed. Put it back"
-            )
+    own = read_journal(path)
+    found = (_either(folder_of(file) / path.name) for file in own.files if file != own.file and os.path.exists(file))
+    # Seen from a copy of one folder, the other files belong to the original's edit.
+    journals = {path: own} | {
+        each: journal for each in found if each and own.file in (journal := read_journal(each)).files
+    }
+    if not may_lack and len(journals) < len(own.files) and all(each.suffix == FINISHED for each in journals):
+        absent = min(set(own.files) - {journal.file for journal in journals.values()})
+        raise MissingFile(
+            f"the edit in {path} also changed {absent}, which is missing with its journal, or has moved. "
+            f"Put it back, or to undo only the rest, give this journal the ending {UNFINISHED}"
+        )
     return journals
 
 
@@ -160,12 +167,12 @@ def _check_undoable(edits: Sequence[Journals], descriptors: Descriptors) -> None
                     )
 
 
-def _roll_back(journals: Journals, descriptors: Descriptors) -> None:
-    """It takes no room on the disk: only bytes that differ are written, and those are no holes."""
+def _roll_back(journals: Journals, descriptors: Descriptors, *, may_be_unsynced: bool = False) -> None:
+    """It takes no room on the disk, since it writes into no holes."""
     _mark(journals, UNFINISHED)
     for journal in journals.values():
         descriptor = descriptors[journal.file]
-        _put(descriptor, ((write.offset, _to_restore(descriptor, write)) for write in journal.writes))
+        _put(descriptor, ((write.offset, _to_restore(descriptor, write, may_be_unsynced)) for write in journal.writes))
     _settle({journal.file: descriptors[journal.file] for journal in journals.values()})
     for path in journals:
         os.unlink(path.with_suffix(UNFINISHED))
@@ -173,15 +180,21 @@ def _roll_back(journals: Journals, descriptors: Descriptors) -> None:
         _tidy(path.parent)
 
 
-def _to_restore(descriptor: int, write: Write) -> bytes:
+def _to_restore(descriptor: int, write: Write, may_be_unsynced: bool) -> bytes:
+    """After a sync that failed, bytes can read as old and yet be new on the disk."""
     now = os.pread(descriptor, len(write.old), write.offset)
-    return write.old[: len(write.old) - len(os.path.commonprefix([now[::-1], write.old[::-1]]))]  # noqa: RUF071
+    differing = len(write.old) - len(os.path.commonprefix([now[::-1], write.old[::-1]]))  # noqa: RUF071
+    return write.old[: max(differing, len(write.old.rstrip(b"\0")) * may_be_unsynced)]
 
 
 def _save(path: Path, journal: Journal) -> None:
-    path.parent.mkdir(exist_ok=True)
+    # Whoever may read or edit the tokens may do so with their journal, whatever this user's umask.
+    if not path.parent.exists():
+        path.parent.mkdir()
+        shutil.copymode(path.parent.parent, path.parent)
     descriptor = os.open(path.with_suffix(PARTIAL), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
     try:
+        shutil.copymode(journal.file, path.with_suffix(PARTIAL))
         _put(descriptor, [(0, journal.as_bytes())])
         os.fsync(descriptor)
     finally:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tokenreel import _core
 from tokenreel._arguments import whole_number
 from tokenreel._errors import InvalidInput, warn
-from tokenreel._search.queries import Ids, Query, spellings
+from tokenreel._search.queries import Ids, Query, check_tokenizer, spellings
 from tokenreel._search.results import Found, Item, Match
 from tokenreel._tokenizer import TokenizerLike
 
@@ -77,6 +77,7 @@ def find_in_corpus(
     corpus: "Corpus", queries: Iterable[Query], tokenizer: TokenizerLike | None, limit: int | None
 ) -> list[Found[Match]]:
     tokenizer = corpus._tokenizer if tokenizer is None else tokenizer
+    check_tokenizer(tokenizer, [corpus])
     batch = Batch(spellings(queries, tokenizer, corpus.dtype), limit)
     totals, rows = stored_matches(corpus, current_index(corpus), batch.sequences, batch.limit, MOST_LISTED + 1)
     batch.check_room(len(rows))

@@ -8,7 +8,7 @@ import numpy as np
 from tokenreel import _core, _progress
 from tokenreel._corpus import Corpus
 from tokenreel._search.in_corpus import Batch, Rows, current_index, stored_matches
-from tokenreel._search.queries import Query, spellings
+from tokenreel._search.queries import Query, check_tokenizer, spellings
 from tokenreel._search.results import Found, Match, Sighting
 from tokenreel._tokenizer import TokenizerLike
 
@@ -25,6 +25,7 @@ def find_in_run(
     run: "Run", queries: Iterable[Query], tokenizer: TokenizerLike | None, limit: int | None
 ) -> list[Found[Sighting]]:
     tokenizer = run._tokenizer if tokenizer is None else tokenizer
+    check_tokenizer(tokenizer, run._corpora)
     batch = Batch(spellings(queries, tokenizer, run._dtype), limit)
     corpora, corpus_of = run._distinct_corpora()
     accounted = _stored(run, corpora, corpus_of, batch)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenreel._errors import InvalidInput, TokenreelError, warn
+from tokenreel._errors import InvalidInput, warn
 from tokenreel._safe_text import safe
 from tokenreel._tokenizer import TokenizerLike, decoder_for
 from tokenreel._tokensmith.dataset import PackedDataset
@@ -86,7 +86,7 @@ class EditHandler:
                         each["text"], tokenizer, *place, rng, add_eos_token, dry_run, return_details
                     )
                 )
-            except TokenreelError as error:
+            except Exception as error:  # The tokenizer is the user's, and may raise anything.
                 results.append({"error": f"Failed to process injection {number}: {error}", "injection_index": number})
                 if not return_details:
                     warn(f"injection {number} failed: {error}")

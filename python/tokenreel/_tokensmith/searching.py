@@ -152,6 +152,9 @@ def _open_index(corpus: Corpus, path: Path, reuse: bool) -> SearchIndex:
             store.exists or (path.is_dir() and all(each.name.startswith(("shard-", "lock")) for each in path.iterdir()))
         ):
             raise FileInTheWay(f"{path} exists, and is no search index of {corpus.name}. Choose another path")
+        # An index that fits is built again only because it is not trusted.
+        for shard in path.glob("shard-*") if store.exists and store.open(True) else ():
+            shard.unlink()
         return build_index(corpus, store)
     if path.is_file():
         return SearchIndex(corpus, _core.SuffixArray.from_tokengrams(corpus._tokens, path, corpus._options.cache))

@@ -1,7 +1,7 @@
 """Nanotron's data order, with either of its loaders."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from tokenreel._trainers.sources import Data, checked_weights, file_windows, fir
 
 LOADERS = ("nanoset", "tokenized_bytes")
 # Nanoset never passes its own seed on to datatrove.
+_MOST_LANDMARKS = 100
 _DATATROVE_SEED = 42
 
 
@@ -84,8 +85,22 @@ def nanotron(
         [count for stage in made for count in stage.counts],
         setup.seq_len,
         setup.seq_len + 1,
+        shuffles_sources=setup.is_nanoset,
+        landmarks=list(_landmarks(made, setup)),
         cursor_after=cursor_after,
     )
+
+
+def _landmarks(stages: Sequence["_Stage"], setup: "_Setup") -> Iterator[tuple[int, str]]:
+    first = 0
+    for stage in stages:
+        if first:
+            yield first, "next stage"
+        size, samples = sum(stage.counts), stage.samples
+        epochs = range(samples.start // size + 1, -(-samples.stop // size)) if setup.is_nanoset else range(0)
+        for done in epochs[:: len(epochs) // _MOST_LANDMARKS + 1]:
+            yield first + done * size - samples.start, f"epoch {done + 1}"
+        first += len(samples)
 
 
 def _stages_from(

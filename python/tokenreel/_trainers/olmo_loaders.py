@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -157,6 +158,14 @@ def olmo(
         seq_len,
         seq_len,
         index_files,
+        shuffles_sources=True,
+        landmarks=[
+            (sample, f"epoch {piece.epoch + 1}")
+            for sample, (earlier, piece) in zip(
+                accumulate(each.stop - each.start for each in pieces), pairwise(pieces), strict=False
+            )
+            if piece.epoch != earlier.epoch
+        ],
         untrained_steps=checked_steps("skip_steps", skip_steps),
         masks=_instance_filter(instance_filter),
         cursor_after=cursor_after,

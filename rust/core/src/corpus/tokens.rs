@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use rustc_hash::FxHasher;
 
 use crate::dtype::Dtype;
-use crate::files::{Map, Time};
+use crate::files::Map;
 use crate::simd::prefetch_all;
 use crate::{Error, Result, group};
 
@@ -64,8 +64,9 @@ impl Tokens {
         Version(hasher.finish())
     }
 
-    pub fn last_changed(&self) -> Time {
-        self.parts.iter().map(|(map, _)| map.version().2).max().unwrap_or_default()
+    /// A write through another's map moves the file's time only if its page was clean.
+    pub fn write_back(&self) {
+        self.parts.iter().for_each(|(map, _)| drop(std::fs::File::open(map.path()).and_then(|file| file.sync_data())));
     }
 
     /// Which files these are, and how they are read.

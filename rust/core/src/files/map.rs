@@ -16,7 +16,7 @@ use crate::simd::prefetch;
 use crate::{Error, Result};
 
 /// Seconds and nanoseconds.
-pub type Time = (i64, i64);
+type Time = (i64, i64);
 
 /// A file mapped read-only. It holds no descriptor, so `ulimit -n` does not bound a corpus.
 pub struct Map {
@@ -58,8 +58,12 @@ impl Map {
 
     /// The size and times of what the map shows, which for tokens is the file as it is now.
     pub fn version(&self) -> (u64, Time, Time) {
-        let now = self.may_be_edited.then(|| self.metadata_now()).flatten();
-        let file = now.as_ref().unwrap_or(&self.metadata);
+        let now = self.may_be_edited.then(|| self.metadata_now());
+        // Under another name it may have been edited, so nothing made before counts.
+        if let Some(None) = now {
+            return (self.metadata.len(), (self.metadata.ctime(), self.metadata.ctime_nsec()), (0, 0));
+        }
+        let file = now.as_ref().and_then(Option::as_ref).unwrap_or(&self.metadata);
         (file.len(), (file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()))
     }
 

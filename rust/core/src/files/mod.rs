@@ -5,5 +5,5 @@ mod map;
 mod npy;
 
 pub use cache::{Cache, Cached, Key, Lock, Recipe, publish};
-pub use map::{Buffer, Map, Time};
+pub use map::{Buffer, Map};
 pub use npy::{Array, ArrayWriter};

@@ -24,6 +24,8 @@ pub struct Index {
 impl Index {
     /// Must pass before the queries below, which do not look at the files themselves.
     pub fn check_current(&self) -> Result<()> {
+        // Our own shards are only ever replaced whole.
+        self.shards.iter().filter(|shard| shard.is_foreign()).try_for_each(Shard::check_intact)?;
         if self.tokens.version() == self.version {
             return Ok(());
         }

@@ -50,6 +50,10 @@ impl Shard {
         Self { positions: 0..starts.size(), words: starts, keys: 0, bits: 64 }
     }
 
+    pub fn is_foreign(&self) -> bool {
+        self.keys == 0
+    }
+
     pub fn len(&self) -> u64 {
         self.positions.end - self.positions.start
     }

@@ -98,6 +98,7 @@ impl Store {
         {
             return Ok(index);
         }
+        self.tokens.write_back();
         let (stamp, ranges) = (self.tokens.stamp(), self.ranges(shard_tokens));
         let files = self.file_names(&ranges, watcher)?;
         self.remove_all_but(&files)?;

@@ -23,20 +23,19 @@ impl Index {
                 format!("has {found} suffixes, but {name} has {expected} tokens. Build it again"),
             ));
         }
-        let (stamp, is_newer) = (starts.map().stamp(), starts.map().version().1 > tokens.last_changed());
+        let stamp = starts.map().stamp();
         let shard = Shard::plain(starts);
-        Cached::new(Sorted { tokens: &tokens, shard: &shard, path, stamp, is_newer }, cache).get(watcher)?;
+        Cached::new(Sorted { tokens: &tokens, shard: &shard, path, stamp }, cache).get(watcher)?;
         Ok(Self { tokens, shards: vec![shard], version })
     }
 }
 
-/// Checks that a foreign index is in order: all of it, unless it was written after the tokens.
+/// Checks that a foreign index is in order, once for each version of it and of the tokens.
 struct Sorted<'a> {
     tokens: &'a Tokens,
     shard: &'a Shard,
     path: &'a Path,
     stamp: String,
-    is_newer: bool,
 }
 
 impl Recipe<0> for Sorted<'_> {
@@ -59,13 +58,11 @@ impl Recipe<0> for Sorted<'_> {
     }
 
     fn write(&self, _: &[PathBuf; 0], task: &Task) -> Result<()> {
-        const SAMPLED: u64 = 1 << 12;
         let (pairs, suffix) =
             (self.shard.len().saturating_sub(1), |rank| self.tokens.bytes(self.shard.start(rank)..self.tokens.count()));
-        let stride = if self.is_newer { (pairs / SAMPLED).max(1) } else { 1 };
         let rises = |rank: u64| with_width!(self.tokens.dtype(), T => T::values(&suffix(rank)).lt(T::values(&suffix(rank + 1))));
-        task.for_ranges(pairs / stride, |mut numbers| {
-            numbers.all(|number| rises(number * stride)).then_some(()).ok_or_else(|| {
+        task.for_ranges(pairs, |mut ranks| {
+            ranks.all(&rises).then_some(()).ok_or_else(|| {
                 Error::damaged(
                     self.path,
                     format!(

@@ -1,0 +1,13 @@
+"""Optional dependencies."""
+
+from importlib.util import find_spec
+
+from tokenreel._errors import MissingExtra
+
+
+def require(extra: str, *modules: str) -> None:
+    for module in modules:
+        if find_spec(module) is None:
+            raise MissingExtra(
+                f"this needs {module}, which the `{extra}` extra brings: pip install 'tokenreel[{extra}]'"
+            )

@@ -1,0 +1,132 @@
+"""Reads a loss curve, as Weights & Biases and TensorBoard export it."""
+
+import csv
+import json
+import re
+import reprlib
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenreel._errors import InvalidInput, file_errors, warn
+
+MOST_BYTES = 1 << 29
+_MOST_TITLE_LINES = 20
+# Weights & Biases counts its own `Step` by calls, so the trainer's count comes first.
+_STEP_NAMES = ("global_step", "iteration_step", "iteration", "iter", "step", "steps", "_step")
+_NO_CURVE = re.compile(r"__(min|max)$|scale")
+_NO_TRAINING = re.compile(r"(?<![a-z])(val|valid|validation|eval|test)(?![a-z])")
+_GROUPED_DIGITS = re.compile(r"\d{1,3}([,. '\u00a0\u202f]\d{3})+")
+
+Rows = Iterator[tuple[int, dict[str, Any]]]
+
+
+class Loss(NamedTuple):
+    steps: NDArray[np.int64]
+    """Rising. Of a step that was logged twice, as after a restart, the later value counts."""
+    values: NDArray[np.float64]
+
+
+def read_loss(path: Path, column: str | None, num_steps: int) -> Loss:
+    with file_errors():
+        if path.stat().st_size > MOST_BYTES:
+            raise InvalidInput(f"{path} has over {MOST_BYTES >> 20} MiB. Export only the step and the loss")
+        text = path.read_text("utf-8-sig", "replace")
+    if "\0" in text:
+        raise InvalidInput(f"{path} is not text in UTF-8. Export the loss as CSV or JSONL")
+    read = _json_rows if text.lstrip()[:1] in ("{", "[") else _csv_rows
+    names = list(dict.fromkeys(chain.from_iterable(row for _, row in read(path, text))))
+    step_name, loss_name = _step_column(names), _loss_column(path, names, column)
+    if step_name is None:
+        raise InvalidInput(f"{path} has no column of steps, only {reprlib.repr(names)}")
+    points = {
+        _step(path, line, row.get(step_name)): _value(path, line, row[loss_name])
+        for line, row in read(path, text)
+        if row.get(loss_name) not in (None, "")
+    }
+    steps = sorted(step for step in points if 1 <= step <= num_steps)
+    if not steps:
+        raise InvalidInput(f"{path} has no {loss_name} for any of this run's steps, 1 to {num_steps}")
+    if len(steps) < len(points):
+        warn(
+            f"{path} has steps {min(points)} to {max(points)}; those outside this run's, 1 to {num_steps}, are left out"
+        )
+    return Loss(np.array(steps), np.array([points[step] for step in steps]))
+
+
+def _json_rows(path: Path, text: str) -> Rows:
+    is_array = text.lstrip().startswith("[")
+    for number, line in enumerate([text] if is_array else text.split("\n"), 1):
+        try:
+            rows = [] if not line.strip() else json.loads(line) if is_array else [json.loads(line)]
+            for row in rows:
+                yield number, row if isinstance(row, dict) else dict(zip(("time", "step", "value"), row, strict=True))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InvalidInput(
+                f"{path}, line {number}: expected a JSON object with a step and a loss ({error})"
+            ) from None
+
+
+def _csv_rows(path: Path, text: str) -> Rows:
+    lines = text.split("\n")
+    try:
+        headers = (
+            (at, mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True), []))
+            for at, line in enumerate(lines[:_MOST_TITLE_LINES])
+            for mark in ",;\t|"
+        )
+        found = next((header for header in headers if len(header[2]) > 1 and _step_column(header[2])), None)
+        if found is None:
+            raise InvalidInput(f"{path} has no header that names a step and a loss; it begins {reprlib.repr(lines[0])}")
+        at, mark, names = found
+        for number, row in enumerate(csv.reader(lines[at + 1 :], delimiter=mark, skipinitialspace=True), at + 2):
+            if any(map(str.strip, row[len(names) :])):
+                raise InvalidInput(f"{path}, line {number}: it has {len(row)} fields, and the header has {len(names)}")
+            yield number, {name.strip(): cell.strip() for name, cell in zip(names, row, strict=False)}
+    except csv.Error as error:
+        raise InvalidInput(f"{path} is not CSV: {error}") from None
+
+
+def _step_column(names: Sequence[str]) -> str | None:
+    ends = {name.strip().lower().rpartition("/")[2].replace(" ", "_"): name for name in reversed(names)}
+    return next((ends[usual] for usual in _STEP_NAMES if usual in ends), None)
+
+
+def _loss_column(path: Path, names: Sequence[str], column: str | None) -> str:
+    if column is not None:
+        fitting = [name for name in names if name.lower() == column.strip().lower()]
+    else:
+        losses = [name for name in names if "loss" in name.lower() and not _NO_CURVE.search(name.lower())]
+        fitting = [name for name in losses if not _NO_TRAINING.search(name.lower())] or losses
+        fitting = fitting or [name for name in names if name.lower() == "value"]
+    if len(fitting) != 1:
+        problem = "several columns of loss" if fitting else f"no column {column or 'of loss'}"
+        raise InvalidInput(f"{path} has {problem}. Give --loss-column as one of: {', '.join((fitting or names)[:40])}")
+    return fitting[0]
+
+
+def _step(path: Path, line: int, cell: Any) -> int:
+    digits = (
+        re.sub(r"\D", "", cell)
+        if isinstance(cell, str) and _GROUPED_DIGITS.fullmatch(cell) and "." not in cell
+        else cell
+    )
+    if isinstance(cell, str) and "." in cell and _GROUPED_DIGITS.fullmatch(cell):
+        raise InvalidInput(
+            f"{path}, line {line}: the step {cell} could be thousands or a fraction. Save steps as plain digits"
+        )
+    if not (step := _value(path, line, digits)).is_integer():
+        raise InvalidInput(f"{path}, line {line}: the step is {reprlib.repr(cell)}; expected a whole number")
+    return int(step)
+
+
+def _value(path: Path, line: int, cell: Any) -> float:
+    """No loss reaches the thousands, so a comma is a decimal one."""
+    try:
+        return float(cell.replace(",", ".") if isinstance(cell, str) else cell)
+    except (ValueError, TypeError, OverflowError):
+        raise InvalidInput(f"{path}, line {line}: {reprlib.repr(cell)} is not a number") from None

@@ -1,0 +1,36 @@
+// The address holds all of a view's state, after the #.
+
+import { element, say } from "./dom.js";
+
+// These follow the reader from view to view.
+const LASTING = ["run", "q", "tokens", "sort"];
+
+export const current = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+
+function encoded(state) {
+  return new URLSearchParams(Object.entries(state).filter(([, value]) => value != null && value !== ""));
+}
+
+export function to(state) {
+  const lasting = Object.entries(current()).filter(([name]) => LASTING.includes(name));
+  return `#${encoded({ ...Object.fromEntries(lasting), ...state })}`;
+}
+
+export const changed = (changes) => `#${encoded({ ...current(), ...changes })}`;
+
+export function link(address, text, attributes = {}) {
+  return element(address ? "a" : "span", { href: address, ...attributes }, text);
+}
+
+export async function ask(run, view, parameters = {}, signal = undefined) {
+  const response = await fetch(`api/${encodeURIComponent(run)}/${view}?${encoded(parameters)}`, { signal });
+  const answer = await response.json().catch(() => ({ error: `The server answered ${response.status}. See its terminal.` }));
+  if (answer.error) throw new Error(answer.error);
+  answer.warnings.forEach((warning) => say(warning, "warning"));
+  return answer;
+}
+
+export function report(error) {
+  if (error.name === "AbortError") return;
+  say(error instanceof TypeError && /fetch|load/i.test(error.message) ? "The server has stopped." : error.message);
+}

@@ -1,0 +1,49 @@
+import math
+
+import pytest
+from support import refused, warned
+
+from tokenreel._viewer.loss import read_loss
+
+FORMS = {
+    "plain": "step,loss\n1,2.5\n1000,2.25\n",
+    "TensorBoard": "Wall time,Step,Value\r\n17.5,1,2.5\r\n18.5,1000,2.25\r\n",
+    "TensorBoard JSON": "[[17.5, 1, 2.5], [18.5, 1000, 2.25]]",
+    "Weights & Biases": '"Step","a - train/loss","a - train/loss__MIN","a - train/loss__MAX"\n"1","2.5","0","9"\n"7","","",""\n"1000","2.25","0","9"',
+    "its history": '{"_step": 0, "train/global_step": 1, "train/loss": 2.5}\n{"_step": 1, "eval/loss": 9}\n{"_step": 2, "train/global_step": 1000, "train/loss": 2.25}',
+    "spreadsheet": "\ufeffMy run\n\nSTEP; Loss ;loss scale\n1;2,5;8\n;;\n1 000;2,25;8\n",
+    "restarted": "iteration\tlm loss\n1000\t7\n1\t2.5\n1e3\t2.25\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_of_one_curve(tmp_path, form):
+    (tmp_path / "loss").write_bytes(FORMS[form].encode())
+    loss = read_loss(tmp_path / "loss", None, 1000)
+    assert (loss.steps.tolist(), loss.values.tolist()) == ([1, 1000], [2.5, 2.25])
+
+
+@pytest.mark.parametrize(
+    ("contents", "problem"),
+    [
+        ("", "no header"),
+        ("step,a loss,b loss\n1,2,3", "--loss-column as one of: a loss, b loss"),
+        ("step,loss\n1,2\n2,high", "line 3: 'high' is not a number"),
+        ("step,loss\n1,2,5", "line 2: it has 3 fields"),
+        ("step;loss\n1.000;2", "thousands or a fraction"),
+        ("step,loss\n1.5,2", "whole number"),
+        ("step,loss\n5000,2", "any of this run's steps"),
+        ('{"loss": 1}', "no column of steps"),
+        ('{"step": 1, "loss": 1}\n{"step":', "line 2"),
+    ],
+)
+def test_bad_files(tmp_path, contents, problem):
+    (tmp_path / "loss").write_text(contents)
+    with refused(tmp_path / "loss", problem):
+        read_loss(tmp_path / "loss", None, 1000)
+
+
+def test_nan_stays_and_other_steps_go(tmp_path):
+    (tmp_path / "loss").write_text("step,a,b\n0,1,1\n1,1,NaN")
+    with warned("steps 0 to 1"):
+        assert math.isnan(read_loss(tmp_path / "loss", "B", 10).values[0])

@@ -1,0 +1,277 @@
+"""The viewer, in Chromium."""
+
+import http.client
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import cli, json_lines, write_indexed, write_sparse
+from tables import random_pairs, rebel_columns, write_table
+
+import tokenreel as tr
+from tokenreel._tokenizer import decoder_for
+
+GPT2 = "openai-community/gpt2"
+HOSTILE = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'> \x1b[2J \u202eesrever"
+SPIKE = 23
+
+
+@contextmanager
+def serving(folder, *arguments):
+    command = [sys.executable, "-m", "tokenreel", "view", *map(str, arguments), "--port", "0"]
+    environment = os.environ | {"TOKENREEL_CACHE": str(folder / "cache")}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder, env=environment) as server:
+        try:
+            yield re.search(r"http://\S+", server.stdout.readline())[0]
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, generator = tmp_path_factory.mktemp("viewer"), np.random.default_rng(0)
+    for name in ("web", "code"):
+        texts = [f"The {name} number {number} is {generator.integers(10**12)}. " for number in range(300)]
+        texts[7], texts[8] = HOSTILE, "again and " * 40
+        write_indexed(folder / name, [[*ids, 50256] for ids in decoder_for(GPT2).encode(texts)])
+    run = {"trainer": "megatron", "data": ["web", "code"], "weights": [3, 1], "split": "1,0,0", "tokenizer": GPT2}
+    run |= {"seq_len": 32, "batch_size": 6, "steps": 50}
+    (folder / "a.json").write_text(json.dumps(run))
+    (folder / "b.json").write_text(json.dumps(run | {"seed": 7, "steps": 30}))
+    (folder / "loss.csv").write_text(
+        "step,loss\n" + "".join(f"{step},{3 - step / 50 + 2 * (step == SPIKE)}\n" for step in range(1, 51))
+    )
+    write_table(folder / "pairs.parquet", rebel_columns(random_pairs(5)) | {"llama_chosen": [HOSTILE] * 5})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def address(folder):
+    with serving(folder, "a.json", "b.json", "pairs.parquet", "--loss", "loss.csv") as address:
+        yield address
+
+
+@pytest.fixture
+def run(folder):
+    return tr.load_run(folder / "a.json")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    assert shutil.which("chromium"), "these tests need chromium on the path"
+    with sync_playwright() as playwright:
+        # It may look up no host, so it reaches nothing but the server.
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        )
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    page, errors = browser.new_page(viewport={"width": 1100, "height": 800}), []
+    page.on("pageerror", errors.append)
+    yield page
+    page.close()
+    assert not errors
+
+
+def settled(page, title):
+    expect(page).to_have_title(re.compile(f"^{title} "))
+    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+
+
+def texts(page, within="main"):
+    return page.locator(f"{within} .sample").evaluate_all(
+        "all => all.map(card => [...card.querySelectorAll('.text')].map(each => each.textContent).join(''))"
+    )
+
+
+def expected_texts(run, samples):
+    return [text.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e") for text in run.texts(samples)]
+
+
+def test_steps_by_address_key_and_number(page, address, run):
+    page.goto(f"{address}#step=4")
+    settled(page, "Step 4")
+    assert texts(page) == expected_texts(run, range(18, 24))
+    assert page.locator(".sample").first.locator(".piece").count() == len(run[18].spans)
+    page.keyboard.press("ArrowRight")
+    settled(page, "Step 5")
+    page.keyboard.press("g")
+    page.keyboard.type("50\n")
+    settled(page, "Step 50")
+    page.get_by_label("Tokens").check()
+    expect(page.locator(".sample").first.locator(".token small")).to_have_text(list(map(str, run[294].tokens)))
+    page.reload()
+    expect(page.get_by_label("Tokens")).to_be_checked()
+    page.go_back()
+    page.go_back()
+    settled(page, "Step 5")
+
+
+@pytest.mark.parametrize(
+    ("place", "message"), [("step=0", "count from 1"), ("step=x", "whole number"), ("run=9", "no such run")]
+)
+def test_a_bad_address_gets_a_message(page, address, place, message):
+    page.goto(f"{address}#{place}")
+    expect(page.get_by_role("alert")).to_contain_text(message)
+
+
+def test_the_timeline(page, address):
+    page.goto(address)
+    settled(page, "Step 1")
+    expect(page.locator(".legend")).to_have_text(f"webcodeSpikes:{SPIKE}")
+    expect(page.locator(".labels")).to_contain_text("web: epoch 2")
+    width = page.locator(".loss").bounding_box()["width"]
+    page.locator(".loss").click(position={"x": width * (SPIKE - 0.5) / 50 + 5, "y": 40})
+    settled(page, f"Step {SPIKE}")
+    expect(page.locator(".toolbar")).to_contain_text("loss 4.54")
+    page.locator(".shares").click(position={"x": width * 0.79, "y": 5})
+    settled(page, "Step 40")
+
+
+def test_the_most_repetitive_sample_comes_first(page, address, folder, run):
+    culprit = run.find("again and " * 8 + "again")[0]
+    rows = json_lines(cli("show", folder / "a.json", "--step", culprit.step, "--sort", "repetition", "--json"))
+    for row in rows:
+        grams = list(zip(*(row["tokens"][at:] for at in range(4)), strict=False))
+        assert row["repetition"] == pytest.approx(1 - len(set(grams)) / len(grams))
+    assert rows[0]["repetition"] == max(row["repetition"] for row in rows) > 0.4
+    page.goto(f"{address}#step={culprit.step}&sort=repetition")
+    settled(page, "Step")
+    assert texts(page) == expected_texts(run, [row["sample"] for row in rows])
+
+
+def test_search_and_documents(page, address, run):
+    page.goto(address)
+    settled(page, "Step 1")
+    page.keyboard.press("/")
+    number = next(number for number in range(9, 99) if run.find(f"web number {number} is").total > 1)
+    query = f"web number {number} is"
+    page.keyboard.type(f"{query}\n")
+    settled(page, "Find")
+    found = run.find(query)
+    expect(page.locator(".ticks line")).to_have_count(len({each.step for each in found}))
+    expect(page.locator(".sightings mark")).to_have_text([f" {query}"] * found.total)
+    page.locator(".sightings a").first.click()
+    settled(page, f"Sample {found[0].sample}")
+    expect(page.locator("mark")).to_have_text(f" {query}")
+    page.get_by_role("link", name=f"document {number}", exact=True).click()
+    settled(page, f"Document {number}")
+    assert {int(each.split()[1]) for each in page.locator(".readers a").all_inner_texts()} == set(
+        run.steps_of(number, "web")
+    )
+    spans = [span.document for sample in run[found[0].sample :] for span in sample.spans]
+    page.keyboard.press("Shift+ArrowRight")
+    later = next(document for document in spans[spans.index(number) :] if document != number)
+    settled(page, f"Document {later}")
+    page.keyboard.press("ArrowLeft")
+    settled(page, f"Document {later - 1}")
+
+
+def test_runs_side_by_side(page, address, folder, run):
+    page.goto(f"{address}#view=compare&step=30")
+    settled(page, "Step 30")
+    for column, each in enumerate((run, tr.load_run(folder / "b.json")), 1):
+        assert texts(page, f".columns > :nth-child({column})") == expected_texts(each, range(174, 180))
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".columns .error")).to_contain_text("no step 31")
+
+
+@pytest.mark.parametrize("place", ["view=document&document=7", "run=2&pair=3"])
+def test_corpus_text_stays_text(page, address, place):
+    page.goto(f"{address}#{place}")
+    expect(page.locator("main")).to_contain_text(
+        "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'> \\x1b[2J \\u202eesrever"
+    )
+    assert page.locator("main img, main script").count() == 0
+
+
+def test_pairs_are_side_by_side(page, address):
+    page.goto(f"{address}#run=2")
+    settled(page, "Pair 0")
+    chosen, rejected = (page.locator(f".{name}").bounding_box() for name in ("chosen", "rejected"))
+    assert (chosen["y"], chosen["x"] + chosen["width"] < rejected["x"]) == (rejected["y"], True)
+    expect(page.locator("summary").last).to_contain_text("0.75, 0.125")
+
+
+def test_a_notebook_shows_text_as_text(page, tmp_path):
+    (ids,) = decoder_for(GPT2).encode([HOSTILE])
+    run = tr.sequential(write_indexed(tmp_path / "<b>a", [ids] * 9), seq_len=len(ids) - 1, batch_size=9, tokenizer=GPT2)
+    for shown, count in ((run[0], 1), (run.step(1), 8)):
+        page.set_content(shown._repr_html_())
+        expect(page.locator("pre")).to_contain_text(["<script>window.ran = 1</script>"] * count)
+        expect(page.locator("body")).to_contain_text("<b>a, document 0")
+        assert "\u202e" not in page.content()
+        assert page.evaluate("window.ran") is None
+
+
+def test_light_and_dark(page, address):
+    page.goto(address)
+    colours = set()
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        colours.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    assert len(colours) == 2
+
+
+def test_a_huge_run_loads_only_what_is_in_view(page, tmp_path):
+    write_sparse(tmp_path / "a.npy", 2 * 4096 * 1024 * 1_000_001)
+    flags = [
+        "--trainer",
+        "sequential",
+        "--dtype",
+        "uint16",
+        "--seq-len",
+        4096,
+        "--batch-size",
+        1024,
+        "--train-steps",
+        10**6,
+    ]
+    responses = []
+    page.on("response", responses.append)
+    with serving(tmp_path, "a.npy", *flags) as address:
+        page.goto(f"{address}#step=999999")
+        settled(page, "Step 999999")
+        assert sum(len(each.body()) for each in responses if "/api/" in each.url) < 40_000
+        assert page.locator(".sample").count() <= 3
+        page.locator(".end").scroll_into_view_if_needed()
+        expect(page.locator(".sample").nth(1)).to_contain_text(f"Sample {999_998 * 1024 + 1:,}")
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "headers", "status"),
+    [
+        ("GET", "/api/0/step?step=1", {}, 200),
+        ("GET", "/api/0/step?step=1", {"Host": "example.com"}, 400),
+        ("GET", "/api/0/find?q=a", {"Sec-Fetch-Site": "cross-site"}, 403),
+        ("POST", "/api/0/step?step=1", {}, 405),
+        ("PUT", "/main.js", {}, 405),
+        ("GET", "/../server.py", {}, 404),
+        ("GET", "/api/3/step?step=1", {}, 404),
+        ("GET", "/api/0/summary", {}, 404),
+        ("GET", "/api/0/document?source=2&document=0", {}, 400),
+        ("GET", "/api/0/find?q=" + "a" * 2001, {}, 400),
+        ("GET", "/api/0/find?q=" + "a" * 40_000, {}, 414),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_what_the_server_answers(address, method, path, headers, status):
+    connection = http.client.HTTPConnection(address.split("/")[2])
+    connection.request(method, path, headers=headers)
+    assert connection.getresponse().status == status
+    connection.close()
+
+
+def test_a_bad_loss_file_stops_the_command(folder):
+    assert "--loss-column" in cli("view", folder / "a.json", "--loss", folder / "b.json", status=1).stderr
