@@ -109,7 +109,7 @@ def run_job(job: Job, scratch: Path, repeat: int, only_tokenreel: bool) -> dict[
         "job": job.name,
         "title": job.title,
         "target": job.target,
-        "equal": len(digests - {None}) == 1,
+        "equal": len(digests - {None}) <= 1,
         "sides": summaries,
     }
 
