@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
@@ -19,3 +21,14 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("TOKENREEL_CACHE", str(folder))
     return folder
+
+
+# No test may reach a cloud: not for a bucket, not for credentials and not for Ray's own address.
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+    "AWS_ACCESS_KEY_ID": "test-key",
+    "AWS_SECRET_ACCESS_KEY": "test-secret",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+}

@@ -193,8 +193,8 @@ def test_nanotron(save):
     path = save("config.yaml", NANOTRON)
     with refused("Give loader"):
         tr.load_run(path, remap=MOVED)
-    with refused("s3://bucket/tokens/ds16_a", "remap", kind=FileNotFoundError):
-        tr.load_run(path, loader="nanoset")
+    with refused("gs://bucket/ds16_a", "remap", kind=FileNotFoundError):
+        tr.load_run(save("elsewhere.yaml", NANOTRON.replace("s3://bucket/tokens", "gs://bucket")), loader="nanoset")
     settings = {"weights": [3, 1], "seq_len": 16, "batch_size": 4, "steps": 20, "seed": 6}
     stages = [{"step": 11, "data": DATA / "ds16_b", "seed": 42}]
     for loader in ("nanoset", "tokenized_bytes"):

@@ -14,6 +14,7 @@ from tokenreel._run_file import load_run
 from tokenreel._sample import Batch, Sample, Span
 from tokenreel._search.index import SearchIndex
 from tokenreel._search.results import Found, Match, Sighting
+from tokenreel._shards import on_ray
 from tokenreel._table import sample_table
 from tokenreel._tokensmith import DatasetManager
 from tokenreel._trainers import conditions, megatron, nanotron, neox, olmo, schedule, sequential
@@ -45,6 +46,7 @@ __all__ = [
     "nanotron",
     "neox",
     "olmo",
+    "on_ray",
     "open_corpus",
     "open_pairs",
     "policies",

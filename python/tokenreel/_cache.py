@@ -10,6 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from tokenreel._arguments import PathLike, absolute_path
+from tokenreel._remote.addresses import MIRROR_FOLDER
 
 _ENTRY_NAME = re.compile(r"[a-z]+-[0-9a-f]{32}(\.partial)?")
 
@@ -52,3 +53,7 @@ class Entry:
 def entries(cache_dir: PathLike | None = None) -> list[Entry]:
     found = sorted(index_folder(cache_dir).glob("*"))
     return [Entry(path) for path in found if _ENTRY_NAME.fullmatch(path.name) and path.is_dir()]
+
+
+def clear_mirror(cache_dir: PathLike | None = None) -> None:
+    shutil.rmtree(cache_root(cache_dir) / MIRROR_FOLDER, ignore_errors=True)

@@ -1,6 +1,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import final
+from typing import TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,10 @@ __version__: str
 class Tokens:
     """Byte ranges of files, mapped as one array of tokens."""
 
-    def __new__(cls, parts: Sequence[tuple[Path, int, int]], dtype: str) -> Tokens: ...
+    def __new__(cls, parts: Sequence[tuple[Path, int, int, tuple[int, str, str] | None]], dtype: str) -> Tokens:
+        """A remote part ends with its file's number, address and version."""
+    @property
+    def stamp(self) -> str: ...
     @property
     def version(self) -> int:
         """Changes whenever a token may have."""
@@ -186,7 +189,8 @@ class SearchStore:
     def open(self, may_compare: bool) -> SuffixArray | None:
         """None unless it is current. `may_compare` allows hashing tokens whose files have new times."""
     def shard_tokens(self, memory: int, workers: int) -> int: ...
-    def build(self, shard_tokens: int) -> SuffixArray: ...
+    def build_shard(self, start: int, stop: int) -> str: ...
+    def build(self, shard_tokens: int, sorted: tuple[str, list[str]] | None) -> SuffixArray: ...
 
 @final
 class SuffixArray:
@@ -226,26 +230,15 @@ def open_ends(
 ) -> NDArray[np.uint64]:
     """The last position of each document that ends with the beginning of a query."""
 
-@final
-class Surveyed:
-    """See `Found` in the core. A tally is a count, and the first few (position, length, id)."""
+# A count, and the first few (position, length, id).
+_Tally: TypeAlias = tuple[int, list[tuple[int, int, int]]]
 
-    delimiters: int
-    unknown_ids: tuple[int, list[tuple[int, int, int]]]
-    zeros: tuple[int, list[tuple[int, int, int]]]
-    repeats: tuple[int, list[tuple[int, int, int]]]
-    undelimited: tuple[int, list[tuple[int, int, int]]]
-    stray_delimiters: tuple[int, list[tuple[int, int, int]]]
-    lengths: list[int]
+def survey(settings: object, start: int, stop: int) -> object:
+    """What these tokens show. `settings` has the attributes of `Settings` in the bindings."""
 
-def survey(
-    tokens: Tokens,
-    file_ends: Sequence[int],
-    documents: Documents | None,
-    highest_id: int,
-    eos_and_bos: tuple[int | None, int | None],
-    filler_and_turns: tuple[int | None, bool],
-) -> Surveyed: ...
+def join_surveys(settings: object, parts: Sequence[object]) -> tuple[int, list[_Tally], list[int]]:
+    """The delimiters, the tallies and the lengths of `Found` in the core."""
+
 def trim(values: NDArray[np.int64], offsets: NDArray[np.int64], pad: int) -> NDArray[np.int64]:
     """For each row: its start and stop without padding, and the pads inside."""
 

@@ -13,11 +13,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tokenreel import _core
-from tokenreel._arguments import PathLike, Tokens, absolute_path, integer_dtype, position, whole_number
+from tokenreel._arguments import PathLike, Tokens, integer_dtype, position, whole_number
 from tokenreel._edits.journal import unfinished_edits
 from tokenreel._errors import InvalidInput, OutOfRange, WrongType, collected_warnings, file_errors, warn
-from tokenreel._formats import FileSet, Options, find_files, open_file
+from tokenreel._formats import FileSet, Options, data_paths, find_files, open_file
+from tokenreel._formats.discovery import sidecars_of
 from tokenreel._formats.record import read_record
+from tokenreel._formats.token_file import mapped
+from tokenreel._remote.addresses import shown
+from tokenreel._safe_text import size_text
 from tokenreel._search.in_corpus import find_in_corpus
 from tokenreel._search.index import DEFAULT_MEMORY, SearchIndex, build_index
 from tokenreel._search.queries import DEFAULT_LIMIT, Query
@@ -38,7 +42,7 @@ class Corpus:
 
     def __init__(self, files: Sequence[FileSet], options: Options, name: str | None = None) -> None:
         self._file_sets, self._options = files, options
-        self._name = name or os.path.commonpath([file.name for file in files])
+        self._name = shown(name or os.path.commonpath([file.name for file in files]))
         with file_errors():
             records = [read_record(file.name, sum(part.stat().st_size for part in file.parts)) for file in files]
             self._files = [
@@ -65,7 +69,7 @@ class Corpus:
             if delimiter is not None and delimiter > np.iinfo(first.dtype).max:
                 raise InvalidInput(f"{name} is {delimiter}, which the {first.dtype} tokens of {first.name} cannot hold")
         self._parts = [part for file in self._files for part in file.parts]
-        self._tokens = _core.Tokens(self._parts, first.dtype.name)
+        self._tokens = mapped(self._parts, first.dtype.name)
         self._file_ends = list(accumulate(file.num_tokens for file in self._files))
         self._documents: _core.Documents | None = None
         self._scanned_version: int | None = None
@@ -131,7 +135,20 @@ class Corpus:
     @cached_property
     def _identity(self) -> tuple[object, ...]:
         """Equal for the same bytes under other names."""
-        return self.dtype, *((os.path.realpath(path), *ends) for path, *ends in self._parts)
+        return self.dtype, *((os.path.realpath(path), start, stop) for path, start, stop, _ in self._parts)
+
+    @cached_property
+    def _is_remote(self) -> bool:
+        return any(part.remote for part in self._parts)
+
+    def _stamp(self) -> object:
+        """Changes whenever its tokens or documents may have."""
+        sidecars = [(path, path.stat().st_ctime_ns) for files in self._file_sets for path in sidecars_of(files)]
+        return self._tokens.stamp, self._file_ends, sidecars
+
+    def _announce_pass(self, work: str) -> None:
+        if size := sum(part.stop - part.start for part in self._parts if part.remote):
+            warn(f"{work} fetches all {size_text(size)} of {self.name}")
 
     def _tokenizer_digest(self) -> object:
         """Equal for copies of one recorded tokenizer."""
@@ -154,6 +171,8 @@ class Corpus:
             else:
                 ids, cache = (self._options.eos, self._options.bos), self._options.cache
                 self._scanned_version = self._tokens.version
+                if may_build and not _core.Table.from_delimiters(self._tokens, self._file_ends, ids, cache, False):
+                    self._announce_pass("finding the documents")
                 scanned = _core.Table.from_delimiters(self._tokens, self._file_ends, ids, cache, may_build)
                 tables = [scanned if scanned and scanned.count else None]
             if None not in tables:
@@ -185,6 +204,8 @@ class Corpus:
 
 def _reopen(files: Sequence[FileSet], options: Options, name: str, num_tokens: int) -> Corpus:
     with collected_warnings():
+        # On another machine, the stand-ins are yet to be made.
+        data_paths("path", [each.address.url for own in files for each in own.remote], options.cache)
         corpus = Corpus(files, options, name)
     if corpus.num_tokens != num_tokens:
         raise InvalidInput(f"{corpus.name} has {corpus.num_tokens} tokens, and had {num_tokens} when it was pickled")
@@ -226,4 +247,4 @@ def open_corpus(
     """
     options = Options.checked(dtype, eos, bos, cache_dir, column, pad)
     with file_errors():
-        return Corpus(find_files([absolute_path("path", name) for name in listed("path", path)], split), options)
+        return Corpus(find_files(data_paths("path", listed("path", path), options.cache), split), options)

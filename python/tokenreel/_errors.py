@@ -7,11 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from tokenreel._remote.addresses import shown
+
 
 class TokenreelError(Exception):
     """The base of every error that tokenreel raises."""
 
     __module__ = "tokenreel"
+
+    def __init__(self, message: str) -> None:
+        super().__init__(shown(message))
 
 
 class TokenreelWarning(UserWarning):
@@ -38,6 +43,14 @@ class FileProblem(TokenreelError, OSError):
 
 class MissingFile(FileProblem, FileNotFoundError):
     """A file is not there."""
+
+
+class Forbidden(FileProblem, PermissionError):
+    """A server refuses a file."""
+
+
+class IgnoresRange(FileProblem):
+    """A server gives only whole files."""
 
 
 class FileInTheWay(FileProblem, FileExistsError):
@@ -76,6 +89,7 @@ def collected_warnings() -> Iterator[list[str]]:
 
 def warn(message: str) -> None:
     """Warns in the name of the nearest caller outside this package."""
+    message = shown(message)
     if (messages := _collected.get()) is not None:
         messages.append(message)
         return

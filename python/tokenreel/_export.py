@@ -1,25 +1,33 @@
 """Writes samples of a run to a file, a batch at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokenreel import _progress
 from tokenreel._arguments import Indices, choice, whole_number
-from tokenreel._errors import InvalidInput, WrongType
+from tokenreel._errors import InvalidInput, WrongType, warn
 from tokenreel._output import check_not_among, staged
-from tokenreel._row_files import ROW_FORMATS, Columns, check_spreadsheet, write_rows
-from tokenreel._tokenizer import TokenizerLike
+from tokenreel._row_files import ROW_FORMATS, Columns, check_spreadsheet, encoded, write_encoded
+from tokenreel._safe_text import size_text
+from tokenreel._shards import in_shards, is_on_ray
+from tokenreel._tokenizer import TokenizerLike, decoder_for
 
 if TYPE_CHECKING:
     from tokenreel._run import Run
 
 FORMATS = (*ROW_FORMATS, "bin", "npy")
 _TOKENS_AT_ONCE = 1 << 21
+SHARD_BATCHES = 64
+
+_Chosen = Sequence[range | list[int] | NDArray[np.uint64]]
+# Whether it begins the file, and its samples.
+_Shard = tuple[bool, _Chosen]
 
 
 def export(
@@ -51,15 +59,53 @@ def export(
     if not count or not wanted:
         raise InvalidInput("there is nothing to export: no sample or no column was chosen")
 
-    batches = in_batches(chosen, count, max(1, _TOKENS_AT_ONCE // run._width), f"Writing {path.name}")
+    tokenizer, size = run._tokenizer if tokenizer is None else tokenizer, max(1, _TOKENS_AT_ONCE // run._width)
+    if run._is_remote and steps is None and samples is None:
+        warn(f"exporting the whole run fetches {size_text(count * run._width * run._dtype.itemsize)}")
+    shards: list[_Shard] = [(True, chosen)]
+    if is_on_ray():
+        run._order.build()
+        shards = _shards(chosen, size)
+
+    def key() -> object:
+        settings = [(name, value) for name, value in run._settings.items() if name != "tokenizer"]
+        text_of = decoder_for(tokenizer).digest() if "text" in wanted and tokenizer is not None else None
+        return [corpus._stamp() for corpus in run._corpora], settings, text_of, format, wanted, spreadsheet
+
+    work = partial(_encoded, run, size, format, wanted, tokenizer, spreadsheet, f"Writing {path.name}")
     with staged([path], overwrite) as (hidden,), hidden.open("wb") as file:
-        if format in ("bin", "npy"):
-            if format == "npy":
-                header = {"descr": run._dtype.str, "fortran_order": False, "shape": (count, run._width)}
-                np.lib.format.write_array_header_1_0(file, header)
-            file.writelines(run.tokens(batch).data for batch in batches)
+        if format == "npy":
+            header = {"descr": run._dtype.str, "fortran_order": False, "shape": (count, run._width)}
+            np.lib.format.write_array_header_1_0(file, header)
+        write_encoded(file, format, in_shards(f"Writing {path.name}", work, shards, key, path.parent))
+
+
+def _shards(chosen: _Chosen, size: int) -> list[_Shard]:
+    """They end where batches do, so the file is the same however it is shared out."""
+    most = SHARD_BATCHES * size
+    pieces = [samples[start : start + most] for samples in chosen for start in range(0, len(samples), most)]
+    return [
+        (number == 0, [piece.tolist() if isinstance(piece, np.ndarray) else piece])
+        for number, piece in enumerate(pieces)
+    ]
+
+
+def _encoded(
+    run: "Run",
+    size: int,
+    format: str,
+    wanted: Sequence[str],
+    tokenizer: TokenizerLike | None,
+    spreadsheet: bool,
+    job: str,
+    shard: _Shard,
+) -> Iterator[Any]:
+    is_first, chosen = shard
+    for number, batch in enumerate(in_batches(chosen, sum(map(len, chosen)), size, job)):
+        if format in ROW_FORMATS:
+            yield encoded(_columns(run, batch, wanted, tokenizer), format, is_first and number == 0, spreadsheet)
         else:
-            write_rows(file, format, (_columns(run, batch, wanted, tokenizer) for batch in batches), spreadsheet)
+            yield run.tokens(batch)
 
 
 def _chosen(run: "Run", steps: Iterable[int] | None, samples: Indices | None) -> Sequence[range | NDArray[np.uint64]]:
@@ -82,9 +128,7 @@ def _chosen(run: "Run", steps: Iterable[int] | None, samples: Indices | None) ->
     return [range(run._clock.samples_of(first).start, run._clock.samples_of(last).stop) for first, last in ends]
 
 
-def in_batches(
-    chosen: Sequence[range | NDArray[np.uint64]], count: int, size: int, job: str
-) -> Iterator[NDArray[np.uint64]]:
+def in_batches(chosen: _Chosen, count: int, size: int, job: str) -> Iterator[NDArray[np.uint64]]:
     done = 0
     for samples in chosen:
         for start in range(0, len(samples), size):

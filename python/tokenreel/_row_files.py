@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
@@ -22,30 +23,40 @@ def check_spreadsheet(spreadsheet: bool, format: str) -> None:
         raise InvalidInput(f"spreadsheet is for CSV, and this is {format}")
 
 
-def write_rows(file: BinaryIO, format: str, batches: Iterator[Columns], spreadsheet: bool) -> None:
+def encoded(columns: Columns, format: str, is_first: bool, spreadsheet: bool) -> Any:
+    """One batch as `write_encoded` takes it: bytes, or for Parquet a table."""
     if format == "csv":
-        _write_csv(file, batches, spreadsheet)
-    else:
-        (_write_jsonl if format == "jsonl" else _write_parquet)(file, batches)
+        return _as_csv(columns, is_first, spreadsheet)
+    return _as_jsonl(columns) if format == "jsonl" else _as_table(columns)
+
+
+def write_encoded(file: BinaryIO, format: str, batches: Iterator[Any]) -> None:
+    if format != "parquet":
+        file.writelines(batches)
+        return
+    import pyarrow.parquet
+
+    first = next(batches)
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], batches):
+            writer.write_table(table)
 
 
 def _plain(column: Any) -> Any:
     return column.to_pylist() if hasattr(column, "to_pylist") else column
 
 
-def _write_jsonl(file: BinaryIO, batches: Iterator[Columns]) -> None:
+def _as_jsonl(columns: Columns) -> bytes:
     import orjson
 
-    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
-    with io.BufferedWriter(io.FileIO(file.fileno(), "w", closefd=False), 1 << 20) as buffered:
-        for columns in batches:
-            rows = zip(*map(_plain, columns.values()), strict=True)
-            buffered.writelines(orjson.dumps(dict(zip(columns, row, strict=True)), str, options) for row in rows)
+    options, lines = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE, io.BytesIO()
+    rows = zip(*map(_plain, columns.values()), strict=True)
+    lines.writelines(orjson.dumps(dict(zip(columns, row, strict=True)), str, options) for row in rows)
+    return lines.getvalue()
 
 
-def _write_parquet(file: BinaryIO, batches: Iterator[Columns]) -> None:
+def _as_table(columns: Columns) -> Any:
     import pyarrow
-    import pyarrow.parquet
 
     def as_arrow(column: Any) -> Any:
         if not isinstance(column, np.ndarray):
@@ -53,15 +64,10 @@ def _write_parquet(file: BinaryIO, batches: Iterator[Columns]) -> None:
         offsets = np.arange(0, column.size + 1, column.shape[1], dtype=np.int32)
         return pyarrow.ListArray.from_arrays(offsets, column.reshape(-1))
 
-    tables = (pyarrow.table({name: as_arrow(column) for name, column in columns.items()}) for columns in batches)
-    first = next(tables)
-    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
+    return pyarrow.table({name: as_arrow(column) for name, column in columns.items()})
 
 
-def _write_csv(file: BinaryIO, batches: Iterator[Columns], spreadsheet: bool) -> None:
+def _as_csv(columns: Columns, is_first: bool, spreadsheet: bool) -> bytes:
     import orjson
     import pyarrow
     import pyarrow.csv
@@ -73,9 +79,9 @@ def _write_csv(file: BinaryIO, batches: Iterator[Columns], spreadsheet: bool) ->
             return orjson.dumps(value, str).decode()
         return f"'{value}" if spreadsheet and isinstance(value, str) and _FORMULA.match(value) else value
 
-    if spreadsheet:
-        # Without it, Excel does not read UTF-8.
-        file.write("\ufeff".encode())
-    for number, columns in enumerate(batches):
-        table = pyarrow.table({cell(name): list(map(cell, _plain(column))) for name, column in columns.items()})
-        pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=number == 0))
+    lines = io.BytesIO()
+    # Without it, Excel does not read UTF-8.
+    lines.write("\ufeff".encode() * (spreadsheet and is_first))
+    table = pyarrow.table({cell(name): list(map(cell, _plain(column))) for name, column in columns.items()})
+    pyarrow.csv.write_csv(table, lines, pyarrow.csv.WriteOptions(include_header=is_first))
+    return lines.getvalue()

@@ -19,6 +19,7 @@ from tokenreel._edits.edit import Edit
 from tokenreel._edits.planning import plan, requests_of
 from tokenreel._errors import InvalidInput, TokenreelError, WrongType, file_errors, warn
 from tokenreel._export import export
+from tokenreel._extras import require
 from tokenreel._leg import Leg, write_all
 from tokenreel._sample import Batch, Sample, from_either_end
 from tokenreel._search.in_run import find_in_run
@@ -27,6 +28,8 @@ from tokenreel._search.results import Found, Sighting
 from tokenreel._tokenizer import Decoder, TokenizerLike, decoder_for
 
 _LOCATED_AT_ONCE = 1024
+_RAY_BLOCK_TOKENS = 1 << 24
+_MOST_RAY_BLOCKS = 100_000
 
 
 class Run:
@@ -50,6 +53,7 @@ class Run:
         tokens = [corpus._tokens for corpus in self._corpora]
         self._reader = _core.Reader(self._order, tokens, self._width, legs[0].zeroed_id)
         self._dtype = np.result_type(*{corpus.dtype for corpus in self._corpora})
+        self._is_remote = any(corpus._is_remote for corpus in self._corpora)
         self._sources = {corpus.name: corpus for corpus in self._corpora}
 
     @property
@@ -90,6 +94,20 @@ class Run:
         # Once, rather than in every worker.
         self._order.build()
         return Dataset(self, flag("documents", documents))
+
+    def to_ray(self) -> Any:
+        """The samples as a lazy Ray Dataset with `step`, `sample` and `tokens`. Ray need not keep their order."""
+        require("ray", "ray")
+        import ray.data
+
+        self._order.build()
+        size = max(1, _RAY_BLOCK_TOKENS // self._width)
+        numbers = ray.data.range(len(self), override_num_blocks=min(-(-len(self) // size), _MOST_RAY_BLOCKS))
+        return numbers.map_batches(self._ray_rows, batch_size=size)
+
+    def _ray_rows(self, batch: Mapping[str, NDArray[np.int64]]) -> dict[str, NDArray[Any]]:
+        samples = self._positions(batch["id"])
+        return {"step": self._clock.steps_of(samples), "sample": batch["id"], "tokens": self.tokens(samples)}
 
     def tokens(self, indices: Indices, dtype: DTypeLike | None = None) -> Tokens:
         """A row for each of the samples at `indices`, in the corpus's dtype unless another is given."""
@@ -185,7 +203,12 @@ class Run:
     def _samples(self, indices: Indices) -> list[Sample]:
         numbers = self._positions(indices)
         rows = self._reader.locate(numbers)
-        return [Sample(self, index, rows.only(row)) for row, index in enumerate(numbers.tolist())]
+        samples = [Sample(self, index, rows.only(row)) for row, index in enumerate(numbers.tolist())]
+        # One by one, each would wait for a round trip.
+        if self._is_remote:
+            for sample, tokens in zip(samples, self._gather(rows, len(samples), None), strict=True):
+                sample.tokens = tokens
+        return samples
 
     def _iterate(self, indices: Indices) -> Iterator[Sample]:
         numbers = indices if isinstance(indices, range) else self._positions(indices)

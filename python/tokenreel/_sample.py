@@ -76,10 +76,13 @@ class Sample:
 
     def _pieces(self, tokenizer: TokenizerLike | None, *, is_strict: bool = False) -> Iterator[Span]:
         """Its spans, with those of a corpus that has no document index cut at the delimiters in them."""
-        for span, tokens in zip(self.spans, self.segments, strict=True):
+        offset = 0
+        for span in self.spans:
+            offset += span.stop - span.start
             if span.document is not None:
                 yield span
                 continue
+            tokens = self.tokens[offset - (span.stop - span.start) : offset]
             options = self._run._sources[span.source]._options
             eos, bos = options.eos, options.bos
             if (eos, bos) == (None, None) and tokenizer is not None:
@@ -148,7 +151,10 @@ class Batch(Sequence[Sample]):
         if isinstance(row, slice):
             return [self[number] for number in range(len(self))[row]]
         row = from_either_end("row", row, len(self))
-        return Sample(self._run, int(self._indices[row]), self._rows.only(row))
+        sample = Sample(self._run, int(self._indices[row]), self._rows.only(row))
+        if self._run._is_remote:
+            sample.tokens = self.tokens[row].copy()
+        return sample
 
     def __iter__(self) -> Iterator[Sample]:
         return (self[row] for row in range(len(self)))

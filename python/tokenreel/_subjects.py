@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tokenreel._arguments import absolute_path
+from tokenreel._arguments import PathLike
+from tokenreel._cache import index_folder
 from tokenreel._corpus import Corpus, listed, open_corpus
 from tokenreel._errors import collected_warnings, file_errors
-from tokenreel._formats import find_files, record
+from tokenreel._formats import data_paths, find_files, record
 from tokenreel._formats.discovery import may_hold_tokens
 from tokenreel._pairs import Pairs, open_pairs
+from tokenreel._remote.addresses import is_url
 from tokenreel._run import Run
 from tokenreel._run_file import load_run
 from tokenreel._tables.splits import is_table
@@ -23,9 +25,10 @@ _CORPUS_SETTINGS = ("dtype", "eos", "bos", "column", "pad", "split", "cache_dir"
 _PAIR_COLUMNS = ("prompt", "chosen", "rejected")
 
 
-def is_config(path: Path) -> bool:
+def is_config(name: PathLike) -> bool:
     """Scripts and logs go by any name, so any other text file counts, but for those that lie among tokens."""
-    if path.name.endswith((record.SUFFIX, record.TOKENIZER_SUFFIX)) or is_table(path):
+    path = Path(name)
+    if is_url(name) or path.name.endswith((record.SUFFIX, record.TOKENIZER_SUFFIX)) or is_table(path):
         return False
     if path.suffix.lower() in _CONFIG_SUFFIXES:
         return True
@@ -37,7 +40,7 @@ def is_config(path: Path) -> bool:
 
 
 def open_subject(paths: Sequence[str]) -> Subject:
-    return load_run(paths) if all(is_config(Path(path)) for path in paths) else open_data({"data": paths})
+    return load_run(paths) if all(is_config(path) for path in paths) else open_data({"data": paths})
 
 
 def run_settings(settings: Mapping[str, Any]) -> list[str]:
@@ -59,7 +62,8 @@ def open_data(settings: Mapping[str, Any]) -> Corpus | Pairs:
 def holds_pairs(settings: Mapping[str, Any]) -> bool:
     with collected_warnings(), file_errors():
         first = find_files(
-            [absolute_path("data", name) for name in listed("data", settings["data"])], settings.get("split")
+            data_paths("data", listed("data", settings["data"])[:1], index_folder(settings.get("cache_dir"))),
+            settings.get("split"),
         )[0]
     if not is_table(first.parts[0]):
         return False

@@ -1,5 +1,6 @@
 """Tokenizers, however they are given, and decoding that equals their own."""
 
+import hashlib
 import json
 import os
 import reprlib
@@ -79,6 +80,9 @@ class Decoder:
         if not type(self._definition).__module__.startswith("tokenizers"):
             raise WrongType("this needs a fast tokenizer: one that has a tokenizer.json")
         return str(self._definition.__reduce__()[1][0].decode())
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.as_json().encode()).hexdigest()
 
     def own_decode(self, ids: list[int]) -> str:
         """The library's decoding, which drops ids that it does not know."""

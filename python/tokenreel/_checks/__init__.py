@@ -9,6 +9,7 @@ from tokenreel._checks.run import check_run
 from tokenreel._corpus import Corpus, listed
 from tokenreel._errors import TokenreelError, WrongType, collected_warnings, file_errors, warn
 from tokenreel._pairs import Pairs
+from tokenreel._remote.addresses import is_url
 from tokenreel._run import Run
 from tokenreel._subjects import Subject, open_subject
 from tokenreel._tokenizer import TokenizerLike, decoder_for
@@ -24,7 +25,7 @@ def check(subject: Subject | PathLike | Iterable[PathLike], tokenizer: Tokenizer
     """
     if isinstance(subject, Subject):
         return open_and_check(lambda: subject, tokenizer)
-    paths = [str(absolute_path("subject", path)) for path in listed("subject", subject)]
+    paths = [path if is_url(path) else str(absolute_path("subject", path)) for path in listed("subject", subject)]
     return open_and_check(lambda: open_subject(paths), tokenizer)
 
 

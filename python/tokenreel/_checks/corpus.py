@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,55 @@ from tokenreel._corpus import Corpus
 from tokenreel._edits.journal import unfinished_edits
 from tokenreel._errors import InvalidInput, collected_warnings
 from tokenreel._formats.dtypes import MOST_IDS, likely_width, sample_pages
+from tokenreel._shards import in_shards, token_ranges
 from tokenreel._tokenizer import Decoder, Delimiters
 
 _SAMPLED_DOCUMENTS = 200
 _FEWEST_TO_TELL = 10
 _MASKED_LABEL = -100
+
+
+# A count, and the first few (position, length, id).
+_Tally = tuple[int, list[tuple[int, int, int]]]
+
+
+class _Found(NamedTuple):
+    delimiters: int
+    unknown_ids: _Tally
+    zeros: _Tally
+    repeats: _Tally
+    undelimited: _Tally
+    stray_delimiters: _Tally
+    lengths: list[int]
+
+
+class _Survey(NamedTuple):
+    """What the core looks for."""
+
+    corpus: Corpus
+    has_documents: bool
+    highest_id: int
+    delimiters: Delimiters
+    filler: int | None
+    has_turns: bool
+
+    @property
+    def tokens(self) -> _core.Tokens:
+        return self.corpus._tokens
+
+    @property
+    def file_ends(self) -> list[int]:
+        return self.corpus._file_ends
+
+    @property
+    def documents(self) -> _core.Documents | None:
+        return self.corpus._require_documents() if self.has_documents else None
+
+    def key(self) -> object:
+        return self.corpus._stamp(), self[1:]
+
+    def of(self, positions: tuple[int, int]) -> list[object]:
+        return [_core.survey(self, *positions)]
 
 
 def check_corpus(corpus: Corpus, decoder: Decoder | None) -> Findings:
@@ -39,7 +83,11 @@ def check_corpus(corpus: Corpus, decoder: Decoder | None) -> Findings:
     delimiters, is_guessed = _delimiters(corpus, documents, decoder)
     vocabulary, filler = len(decoder.vocabulary) if decoder else MOST_IDS, _filler(corpus)
     is_table = corpus._files[0].column is not None
-    found = _core.survey(corpus._tokens, corpus._file_ends, documents, vocabulary - 1, delimiters, (filler, is_table))
+    survey = _Survey(corpus, documents is not None, vocabulary - 1, delimiters, filler, is_table)
+    corpus._announce_pass("checking")
+    parts = in_shards("Checking tokens", survey.of, token_ranges(corpus.num_tokens), survey.key, corpus._options.cache)
+    count, tallies, lengths = _core.join_surveys(survey, list(parts))
+    found = _Found._make([count, *tallies, lengths])
     report = _Reporter(corpus, documents)
     outside = f"outside the vocabulary of {vocabulary:,}" if decoder else "outside any vocabulary"
     findings += report(ERROR, "unknown_ids", found.unknown_ids, "id", outside, lambda _, id: f"id {id}")
@@ -74,7 +122,7 @@ class _Reporter:
         self,
         level: str,
         kind: str,
-        tally: tuple[int, list[tuple[int, int, int]]],
+        tally: _Tally,
         noun: str,
         fault: str,
         detail: Callable[[int, int], str] | None = None,
@@ -142,9 +190,7 @@ def _filler(corpus: Corpus) -> int | None:
     return likely_pad([(corpus.tokens(0, offsets[-1]).astype("int64"), np.append(0, offsets))])
 
 
-def _facts(
-    corpus: Corpus, documents: _core.Documents | None, found: _core.Surveyed, filler: int | None
-) -> dict[str, Any]:
+def _facts(corpus: Corpus, documents: _core.Documents | None, found: _Found, filler: int | None) -> dict[str, Any]:
     facts: dict[str, Any] = {"name": corpus.name, "tokens": corpus.num_tokens, "documents": None}
     if filler is not None:
         facts["pad"] = filler

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from tokenreel._remote.addresses import shown
+
 ERROR, WARNING = "error", "warning"
 KEPT_PLACES = 10
 NAMED_PLACES = 3
@@ -24,7 +26,12 @@ class Findings(list[Finding]):
     """The findings, errors first. `facts` holds what was measured on the way, such as the documents' lengths."""
 
     def __init__(self, findings: Iterable[Finding] = (), facts: dict[str, Any] | None = None) -> None:
-        super().__init__(sorted(dict.fromkeys(findings), key=lambda finding: finding.level != ERROR))
+        super().__init__(
+            sorted(
+                dict.fromkeys(each._replace(message=shown(each.message)) for each in findings),
+                key=lambda finding: finding.level != ERROR,
+            )
+        )
         self.facts = facts or {}
 
 

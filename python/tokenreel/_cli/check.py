@@ -9,13 +9,14 @@ from tokenreel._checks import open_and_check
 from tokenreel._checks.findings import ERROR, counted
 from tokenreel._cli import terminal
 from tokenreel._cli.pairs import print_facts
-from tokenreel._cli.target import Target, takes_target
+from tokenreel._cli.target import Target, takes_ray, takes_target
 
 _BAR_WIDTH = 40
 
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@takes_ray
 @takes_target
 def check(target: Target, as_json: bool) -> None:
     """Look for faults in token files, a run or preference pairs. Errors make the exit status 1."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from tokenreel._cli import terminal
-from tokenreel._cli.target import Target, takes_target
+from tokenreel._cli.target import Target, takes_ray, takes_target
 from tokenreel._clock import step_range
 from tokenreel._export import FORMATS
 from tokenreel._pairs import Pairs
@@ -21,6 +21,7 @@ from tokenreel._pairs import Pairs
 @click.option("--columns", help="tokens, text or tokens,text; for pairs, the fields to add.")
 @click.option("--spreadsheet", is_flag=True, help="Keep text that looks like a formula as text, in CSV.")
 @click.option("--overwrite", is_flag=True, help="Replace the file.")
+@takes_ray
 @takes_target
 def export(
     target: Target,

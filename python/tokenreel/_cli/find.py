@@ -10,7 +10,7 @@ import click
 
 from tokenreel._arguments import absolute_path
 from tokenreel._cli import terminal
-from tokenreel._cli.target import Target, takes_target
+from tokenreel._cli.target import Target, takes_ray, takes_target
 from tokenreel._errors import InvalidInput
 from tokenreel._run import Run
 from tokenreel._search.queries import Query
@@ -46,6 +46,7 @@ class _FindCommand(click.Command):
     "--limit", type=click.IntRange(0), help="List at most this many for a query: by default 20, or 3 with --queries."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each query.")
+@takes_ray
 @takes_target
 def find(
     target: Target,

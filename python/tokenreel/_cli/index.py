@@ -6,7 +6,7 @@ import click
 
 from tokenreel._arguments import absolute_path
 from tokenreel._cli import terminal
-from tokenreel._cli.target import Target, takes_target
+from tokenreel._cli.target import Target, takes_ray, takes_target
 from tokenreel._corpus import Corpus
 from tokenreel._errors import InvalidInput
 from tokenreel._run import Run
@@ -19,6 +19,7 @@ from tokenreel._search.index import DEFAULT_MEMORY
 @click.option("--verify", is_flag=True, help="Compare the files that a real run left (see --index-dir) with a rebuild.")
 @click.option("--search", is_flag=True, help="Build the suffix array of each source, which `find` then uses.")
 @click.option("--memory", metavar="SIZE", help=f"What --search may use; by default {DEFAULT_MEMORY}.")
+@takes_ray
 @takes_target
 def index(target: Target, out: str | None, overwrite: bool, verify: bool, search: bool, memory: str | None) -> None:
     """Build a run's order, find the documents of a corpus, or build a search index."""

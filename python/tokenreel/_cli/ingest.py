@@ -7,6 +7,7 @@ import click
 
 from tokenreel import _ingest
 from tokenreel._cli import terminal
+from tokenreel._cli.target import takes_ray
 from tokenreel._ingest.writers import FORMATS
 
 
@@ -20,6 +21,7 @@ from tokenreel._ingest.writers import FORMATS
 @click.option("--whole-files", is_flag=True, help="A .txt file is one document, not one for each line.")
 @click.option("--skip-bad-rows", is_flag=True, help="Count bad rows instead of stopping at the first.")
 @click.option("--overwrite", is_flag=True, help="Replace a corpus at the prefix.")
+@takes_ray
 def ingest(inputs: Sequence[str], out: str, **settings: Any) -> None:
     """Tokenize JSONL, CSV, Parquet or text files, or convert and merge corpora."""
     corpus = _ingest.ingest(inputs, out, **settings)

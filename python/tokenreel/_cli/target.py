@@ -1,6 +1,7 @@
 """What a command works on: a run file or token files, and flags that override or replace settings."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
@@ -14,6 +15,7 @@ from tokenreel._pairs import Pairs
 from tokenreel._paths import anchored
 from tokenreel._run import Run
 from tokenreel._run_file import load_run
+from tokenreel._shards import on_ray
 from tokenreel._subjects import Subject, is_config, open_data, run_settings
 from tokenreel._trainers.schedules import CONDITIONS
 
@@ -130,7 +132,7 @@ def _target(paths: Sequence[str], data: Sequence[str], settings: dict[str, Any],
         settings["steps"] = settings.pop("train_steps")
     if "weights" in settings:
         settings["weights"] = _parse(f"[{settings['weights'].strip('[]')}]")
-    run_files = [path for path in paths if is_config(Path(path))]
+    run_files = [path for path in paths if is_config(path)]
     # After `--data parts.*`, the shell leaves all but the first part among the arguments.
     if names := [*data, *(path for path in paths if path not in run_files)]:
         settings["data"] = names[0] if len(names) == 1 and "weights" not in settings else names
@@ -151,3 +153,13 @@ def _parse(value: str) -> Any:
     from tokenreel._configs.reading import parse_value
 
     return parse_value(value)
+
+
+def takes_ray(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option("--ray", metavar="ADDRESS", help="Run the shards on this Ray cluster; local starts one.")
+    @wraps(command)
+    def with_ray(*others: Any, ray: str | None, **arguments: Any) -> None:
+        with nullcontext() if ray is None else on_ray(ray):
+            command(*others, **arguments)
+
+    return with_ray

@@ -9,19 +9,11 @@ from tokenreel._safe_text import safe
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-__all__ = ["ProgressBar", "note", "print_table", "safe", "size"]
+__all__ = ["ProgressBar", "note", "print_table", "safe"]
 
 
 def note(message: str) -> None:
     print(safe(message), file=sys.stderr)
-
-
-def size(count: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB", "TB"):
-        if count < 1000 or unit == "TB":
-            break
-        count /= 1000
-    return f"{count:.0f} {unit}" if unit == "bytes" else f"{count:.1f} {unit}"
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:

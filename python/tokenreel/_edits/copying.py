@@ -17,6 +17,9 @@ from tokenreel._formats.discovery import sidecars_of
 @contextmanager
 def mirrored(corpora: Sequence[Corpus], folder: Path) -> Iterator[tuple[dict[str, str], dict[Path, Path]]]:
     """Gives the hidden copy of each file by its real path, and where each will be once the folder has appeared."""
+    for corpus in corpora:
+        if corpus._is_remote:
+            raise InvalidInput(f"{corpus.name} is remote, and cannot be copied here by an edit")
     sets = [files for corpus in corpora for files in corpus._file_sets]
     paths = list(dict.fromkeys(path for files in sets for path in (*files.parts, *sidecars_of(files))))
     # The copy of a file that was edited before can then be taken all the way back.

@@ -48,6 +48,8 @@ class Files:
             raise InvalidInput(
                 f"{corpus.name} is a Parquet or Arrow table, which cannot be edited in place. Ingest it as token files"
             )
+        if corpus._is_remote:
+            raise InvalidInput(f"{corpus.name} is remote, and cannot be edited. Copy it here")
         self.corpus, self.dtype = corpus, corpus.dtype
         self._starts = list(accumulate((part.stop - part.start for part in corpus._parts), initial=0))
         self.real_paths = [os.path.realpath(part.path) for part in corpus._parts]

@@ -2,13 +2,13 @@
 
 from tokenreel._errors import InvalidInput
 from tokenreel._formats.datatrove import open_ds
-from tokenreel._formats.discovery import FileSet, find_files
+from tokenreel._formats.discovery import FileSet, data_paths, find_files
 from tokenreel._formats.flat import open_flat
 from tokenreel._formats.megatron import open_indexed
 from tokenreel._formats.token_file import Options, TokenFile
 from tokenreel._tables.splits import is_table
 
-__all__ = ["FileSet", "Options", "TokenFile", "find_files", "open_file"]
+__all__ = ["FileSet", "Options", "TokenFile", "data_paths", "find_files", "open_file"]
 
 
 def open_file(files: FileSet, options: Options) -> TokenFile:
@@ -21,5 +21,5 @@ def open_file(files: FileSet, options: Options) -> TokenFile:
     if files.index is not None:
         return open_indexed(files, files.index, options)
     if files.name.suffix == ".ds":
-        return open_ds(files.name, options)
+        return open_ds(files, options)
     return open_flat(files, options)

@@ -7,13 +7,15 @@ import numpy as np
 
 from tokenreel import _core
 from tokenreel._errors import InvalidInput, warn
+from tokenreel._formats.discovery import FileSet
 from tokenreel._formats.dtypes import choose_dtype, sample_pages
-from tokenreel._formats.token_file import Options, Part, TokenFile, check_dtype, check_whole_tokens, stored_size
+from tokenreel._formats.token_file import Options, TokenFile, check_dtype, check_whole_tokens, stored_size
 
 FORMAT = "datatrove"
 
 
-def open_ds(path: Path, options: Options) -> TokenFile:
+def open_ds(files: FileSet, options: Options) -> TokenFile:
+    path = files.name
     metadata, index = Path(f"{path}.metadata"), Path(f"{path}.index")
     dtype, stated_tokens = _read_metadata(metadata) if metadata.exists() else (None, None)
     table = None
@@ -26,10 +28,10 @@ def open_ds(path: Path, options: Options) -> TokenFile:
     size = (
         path.stat().st_size if tokens == 0 else stored_size(path, tokens * dtype.itemsize if tokens and dtype else None)
     )
-    parts = (Part(path, 0, size),)
+    parts = (files.part(0, size),)
 
     if dtype is None:
-        dtype = choose_dtype(path, options.dtype, sample_pages(parts), "uint32")
+        dtype = choose_dtype(path, options.dtype, sample_pages(parts, options.dtype), "uint32")
     check_dtype(metadata, dtype, options.dtype)
     if tokens is not None and size < tokens * dtype.itemsize:
         raise InvalidInput(f"{path} has {size} bytes; its sidecar expects {tokens * dtype.itemsize}. Copy it again")

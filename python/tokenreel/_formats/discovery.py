@@ -3,14 +3,18 @@
 import glob
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
-from tokenreel._arguments import suggestion
+from tokenreel._arguments import absolute_path, suggestion
 from tokenreel._edits import journal
-from tokenreel._errors import InvalidInput, MissingFile, warn
+from tokenreel._errors import InvalidInput, MissingFile, file_errors, warn
+from tokenreel._extras import require
 from tokenreel._formats import parts, record
+from tokenreel._formats.token_file import Part
+from tokenreel._remote.addresses import Address, is_stand_in, is_url
+from tokenreel._remote.files import REMOTE_FILES, RemoteFile
 from tokenreel._tables import splits
 
 _TOKEN_SUFFIXES = {".bin", ".idx", ".npy", ".ds"}
@@ -29,6 +33,23 @@ class FileSet:
     name: Path
     parts: tuple[Path, ...]
     index: Path | None = None
+    remote: tuple[RemoteFile, ...] = ()
+    """What each part stands in for."""
+
+    def part(self, number: int, stop: int) -> Part:
+        return Part(self.parts[number], 0, stop, self.remote[number] if self.remote else None)
+
+
+def data_paths(name: str, items: Sequence[object], cache: Path) -> list[Path]:
+    """As `absolute_path`, with stand-ins for addresses."""
+    if not (addresses := [Address.parsed(item) for item in items if isinstance(item, str) and is_url(item)]):
+        return [absolute_path(name, item) for item in items]
+    require("remote", "fsspec", "aiohttp")
+    from tokenreel._remote.mirror import mirror
+
+    with file_errors():
+        stand_ins = iter(mirror(addresses, cache))
+    return [next(stand_ins) if is_url(item) else absolute_path(name, item) for item in items]
 
 
 def find_files(names: Sequence[Path], split: str | None = None) -> list[FileSet]:
@@ -116,7 +137,7 @@ def _file_set(whole: Path, listed: list[Path]) -> FileSet:
     if whole.exists() and not listed:
         if any(Path(f"{whole}.{first}").exists() for first in ("aa", "00", "000")):
             _check_joined(whole, _parts_beside(whole))
-        return FileSet(name, (whole,), index)
+        return _with_remote(FileSet(name, (whole,), index))
     beside = _parts_beside(whole)
     for path in listed:
         path.stat()
@@ -126,7 +147,15 @@ def _file_set(whole: Path, listed: list[Path]) -> FileSet:
     ordered = parts.in_order(chosen)
     if left_out := sorted(path for path in set(beside) - set(ordered) if not parts.is_look_alike(path)):
         warn(f"{left_out[0]} is left out because it was not named. Name {whole.name} to read all the parts")
-    return FileSet(name, tuple(ordered), index)
+    return _with_remote(FileSet(name, tuple(ordered), index))
+
+
+def _with_remote(files: FileSet) -> FileSet:
+    if not is_stand_in(files.name):
+        return files
+    for path in set(files.parts) - REMOTE_FILES.keys():
+        raise MissingFile(f"{path} is only a stand-in that is left in the cache. Give its address, or clear the cache")
+    return replace(files, remote=tuple(REMOTE_FILES[path] for path in files.parts))
 
 
 def _not_found(whole: Path, index: Path | None, look_alikes: list[Path]) -> Exception:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenreel import _core
 from tokenreel._errors import InvalidInput, warn
-from tokenreel._formats.token_file import Part
+from tokenreel._formats.token_file import Part, mapped
 
 PAGE = 4096
 _SAMPLED_PAGES = 8
@@ -18,9 +17,11 @@ MOST_IDS = 1 << 21
 _MASKED_LABEL = np.uint32(2**32 - 100)
 
 
-def sample_pages(parts: Sequence[Part]) -> NDArray[np.uint8]:
-    """The first page, and others spread over the file."""
-    whole, size = _core.Tokens(parts, "uint8"), sum(part.stop - part.start for part in parts)
+def sample_pages(parts: Sequence[Part], known: np.dtype[Any] | None = None) -> NDArray[np.uint8]:
+    """The first page, and others spread over the file. Of a remote file whose dtype is `known`, what is at hand."""
+    if known is not None and (remote := parts[0].remote):
+        return np.frombuffer(remote.head, np.uint8)
+    whole, size = mapped(parts, "uint8"), sum(part.stop - part.start for part in parts)
     step = max(PAGE, size // _SAMPLED_PAGES // PAGE * PAGE)
     return np.concatenate([whole.read(start, min(start + PAGE, size)) for start in range(0, size, step)])
 

@@ -17,8 +17,8 @@ _QUICKLY_READ_BYTES = 4 << 20
 def open_flat(files: FileSet, options: Options) -> TokenFile:
     parts.check_shards_present(files.parts)
     sizes = parts.equal_sizes(files.parts)
-    stored = tuple(Part(path, 0, size) for path, size in zip(files.parts, sizes, strict=True))
-    pages = sample_pages(stored)
+    stored = tuple(files.part(number, size) for number, size in enumerate(sizes))
+    pages = sample_pages(stored, options.dtype or options.recorded_dtype)
     dtype = options.dtype
     if header := read_header(files.parts[0], pages[:PAGE].tobytes()):
         if not options.is_bare:

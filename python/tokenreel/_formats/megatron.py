@@ -8,7 +8,7 @@ from tokenreel import _core
 from tokenreel._errors import InvalidInput
 from tokenreel._formats import parts
 from tokenreel._formats.discovery import FileSet
-from tokenreel._formats.token_file import Options, Part, TokenFile, check_dtype, stored_size
+from tokenreel._formats.token_file import Options, TokenFile, check_dtype, stored_size
 
 FORMAT = "Megatron .bin/.idx"
 
@@ -25,8 +25,8 @@ def open_indexed(files: FileSet, index: Path, options: Options) -> TokenFile:
         _check_sizes(files, index, sizes, expected)
 
     kept, remaining = [], expected
-    for path, size in zip(files.parts, sizes, strict=True):
-        kept.append(Part(path, 0, min(size, remaining)))
+    for number, size in enumerate(sizes):
+        kept.append(files.part(number, min(size, remaining)))
         remaining -= kept[-1].stop
     return TokenFile(files.name, FORMAT, stated, tuple(kept), lambda _: table, unindexed_bytes=sum(sizes) - expected)
 

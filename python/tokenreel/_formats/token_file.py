@@ -1,6 +1,6 @@
 """What every format is reduced to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from tokenreel import _core
 from tokenreel._arguments import PathLike, integer_dtype, optional_number
 from tokenreel._cache import index_folder
 from tokenreel._errors import InvalidInput
+from tokenreel._remote.files import REMOTE_FILES, RemoteFile
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,13 @@ class Part(NamedTuple):
     path: Path
     start: int
     stop: int
+    remote: RemoteFile | None = None
+    """Where the bytes are, if `path` is only a stand-in."""
+
+
+def mapped(parts: Sequence[Part], dtype: str) -> _core.Tokens:
+    ranges = [(path, start, stop, remote.for_core if remote else None) for path, start, stop, remote in parts]
+    return _core.Tokens(ranges, dtype)
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,9 @@ def stored_size(path: Path, expected: int | None = None) -> int:
     size = path.stat().st_size
     if size == 0:
         raise InvalidInput(f"{path} is empty (0 bytes); expected {expected or 'some'} bytes. Copy it again")
-    if size < 1024 and (text := path.read_bytes()).startswith(b"version https://git-lfs"):
+    if size < 1024 and (text := REMOTE_FILES[path].head if path in REMOTE_FILES else path.read_bytes()).startswith(
+        b"version https://git-lfs"
+    ):
         stated = text.rpartition(b"size ")[2].strip().decode(errors="replace")
         raise InvalidInput(
             f"{path} is a Git LFS pointer of {size} bytes; expected {expected or stated} bytes. Run `git lfs pull`"

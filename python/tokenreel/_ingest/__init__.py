@@ -1,6 +1,7 @@
 """From text files, or other corpora, to token files."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from tokenreel._formats import Options
 from tokenreel._ingest.encoding import Block, Encoder, copied_blocks
 from tokenreel._ingest.readers import Rows, find_texts
 from tokenreel._ingest.writers import FORMATS, write_corpus
+from tokenreel._remote.addresses import is_url
+from tokenreel._shards import in_shards, is_on_ray
 from tokenreel._tokenizer import TokenizerLike, decoder_for
 from tokenreel._trainers.sources import open_datasets
 
@@ -53,8 +56,15 @@ def ingest(
     if eos is None and tokenizer is not None:
         eos = decoder_for(tokenizer).delimiters[0]
 
-    rows = Rows(column, flag("whole_files", whole_files), flag("skip_bad_rows", skip_bad_rows))
-    encoder = Encoder(tokenizer, eos)
+    reading, target = (
+        (column, flag("whole_files", whole_files), flag("skip_bad_rows", skip_bad_rows)),
+        absolute_path("prefix", prefix),
+    )
+    rows, encoder = Rows(*reading), Encoder(tokenizer, eos)
+
+    def key() -> object:
+        return reading, eos, tokenizer and decoder_for(tokenizer).digest(), target
+
     ids_are_narrow = all(corpus.dtype.itemsize <= 2 for corpus in corpora) and (eos or 0) < 2**16
     is_narrow = ids_are_narrow and (
         encoder.vocabulary_size <= 2**16 if tokenizer is not None else len(corpora) == len(sources)
@@ -65,19 +75,41 @@ def ingest(
             if isinstance(source, Corpus):
                 yield from copied_blocks(source, needs_documents=format != "nanoset")
             else:
-                yield from encoder.blocks(rows.read(source))
+                # On Ray each file is a shard, with its size and time so that a changed one is done again.
+                files = [(path, path.stat().st_size, path.stat().st_ctime_ns) for path in source]
+                shards = [[file] for file in files] if is_on_ray() else [files]
+                for item in in_shards(
+                    "Tokenizing", partial(_tokenized, reading, tokenizer, eos), shards, key, target.parent
+                ):
+                    if isinstance(item, Block):
+                        yield item
+                    else:
+                        rows.add_skipped(item)
 
     dtype: np.dtype[Any] = np.dtype("uint16" if is_narrow else "uint32" if format == "datatrove" else "int32")
-    written = write_corpus(blocks(), absolute_path("prefix", prefix), format, dtype, tokenizer, eos, overwrite)
+    written = write_corpus(blocks(), target, format, dtype, tokenizer, eos, overwrite)
     rows.report_skipped()
     return open_corpus(written)
+
+
+def _tokenized(
+    reading: tuple[str, bool, bool],
+    tokenizer: TokenizerLike | None,
+    eos: int | None,
+    files: list[tuple[Path, int, int]],
+) -> Iterator[Block | Rows]:
+    """The blocks, and then their reader, which knows what it skipped."""
+    rows = Rows(*reading)
+    yield from Encoder(tokenizer, eos).blocks(rows.read([path for path, *_ in files]))
+    yield rows
 
 
 def _sources(inputs: object, eos: int | None) -> Iterator[Corpus | list[Path]]:
     """Corpora, and runs of text files."""
     texts: list[Path] = []
     token_names: list[Path] = []
-    for item in [*listed("inputs", inputs), None]:
+    for given in [*listed("inputs", inputs), None]:
+        item = open_corpus(str(given), eos=eos) if is_url(given) else given
         path = None if item is None or isinstance(item, Corpus) else absolute_path("inputs", item)
         found = find_texts(path) if path else []
         if token_names and (found or not path):

@@ -95,6 +95,7 @@ def _batches(documents: Iterable[Document]) -> Iterator[list[Any]]:
 
 def copied_blocks(corpus: Corpus, *, needs_documents: bool) -> Iterator[Block]:
     no_sizes, job = np.empty(0, np.int64), f"Copying {corpus.name}"
+    corpus._announce_pass("copying")
     if needs_documents:
         documents = corpus._require_documents()
         for first in range(0, documents.count, _COPIED_AT_ONCE):

@@ -88,6 +88,9 @@ class Rows:
             done += size
         _progress.report("Tokenizing", 1)
 
+    def add_skipped(self, later: "Rows") -> None:
+        self._skipped, self._first_skipped = self._skipped + later._skipped, self._first_skipped or later._first_skipped
+
     def report_skipped(self) -> None:
         if self._skipped:
             warn(f"skipped {self._skipped} bad rows. The first was {self._first_skipped}")

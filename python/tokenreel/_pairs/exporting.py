@@ -13,7 +13,7 @@ from tokenreel._export import in_batches
 from tokenreel._output import check_not_among, staged
 from tokenreel._pairs.layout import PARTS, reward_columns
 from tokenreel._pairs.pairs import Pair, Pairs
-from tokenreel._row_files import ROW_FORMATS, Columns, check_spreadsheet, write_rows
+from tokenreel._row_files import ROW_FORMATS, Columns, check_spreadsheet, encoded, write_encoded
 from tokenreel._tokenizer import TokenizerLike
 
 _PAIRS_AT_ONCE = 2048
@@ -62,4 +62,4 @@ def export(
             yield columns
 
     with staged([path], overwrite) as (hidden,), hidden.open("wb") as file:
-        write_rows(file, format, batches(), spreadsheet)
+        write_encoded(file, format, (encoded(each, format, at == 0, spreadsheet) for at, each in enumerate(batches())))

@@ -19,8 +19,11 @@ from tokenreel._arguments import (
     positions,
     whole_number,
 )
+from tokenreel._cache import index_folder
 from tokenreel._corpus import listed
 from tokenreel._errors import InvalidInput, MissingFile, WrongType, file_errors
+from tokenreel._formats import data_paths
+from tokenreel._remote.addresses import shown
 from tokenreel._sample import from_either_end
 from tokenreel._tables.splits import choose_split, name_of, splits_of, tables_at
 from tokenreel._tokenizer import TokenizerLike, decoder_for
@@ -158,7 +161,7 @@ class Pairs:
     @property
     def name(self) -> str:
         """The path of its file, or what its shards' paths begin with."""
-        return str(name_of(self._source.table.paths))
+        return shown(str(name_of(self._source.table.paths)))
 
     @property
     def _has_text(self) -> bool:
@@ -273,7 +276,7 @@ def open_pairs(
     paths: list[Path] = []
     others: dict[str, list[Path]] = {}
     with file_errors():
-        for name in (absolute_path("path", each) for each in listed("path", path)):
+        for name in data_paths("path", listed("path", path), index_folder()):
             if not (tables := tables_at(name)):
                 kind = InvalidInput if name.is_file() else MissingFile
                 raise kind(f"{name}: found no Parquet or Arrow files")

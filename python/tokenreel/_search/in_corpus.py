@@ -1,6 +1,7 @@
 """Finds queries in a corpus: through its search index if that is current, or else by a scan."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,7 @@ from tokenreel._arguments import whole_number
 from tokenreel._errors import InvalidInput, warn
 from tokenreel._search.queries import Ids, Query, check_tokenizer, spellings
 from tokenreel._search.results import Found, Item, Match
+from tokenreel._shards import in_shards, is_on_ray, token_ranges
 from tokenreel._tokenizer import TokenizerLike
 
 if TYPE_CHECKING:
@@ -70,7 +72,26 @@ def stored_matches(
     """The total of each sequence, and rising (position, sequence): at most so many of `each`, and `in_all`."""
     if index is not None:
         return index.matches(sequences, (each, in_all))
-    return _core.scan(corpus._tokens, sequences, 0, corpus.num_tokens, (each, in_all))
+    corpus._announce_pass("searching")
+    scan, ranges = partial(_scan, corpus, sequences, (each, in_all)), token_ranges(corpus.num_tokens)
+    totals, kept = np.zeros(len(sequences), np.uint64), [np.empty((0, 2), np.uint64)]
+    for counts, rows in in_shards(
+        "Scanning", scan, ranges, lambda: (corpus._stamp(), sequences, each, in_all), corpus._options.cache
+    ):
+        if not is_on_ray():
+            return counts, rows
+        order = np.argsort(rows[:, 1], kind="stable")
+        earlier = np.empty(len(rows), np.uint64)
+        earlier[order] = np.arange(len(rows)) - np.searchsorted(rows[order, 1], rows[order, 1])
+        kept.append(rows[totals[rows[:, 1]] + earlier < each][: in_all - sum(map(len, kept))])
+        totals += np.array(counts, np.uint64)
+    return totals.tolist(), np.concatenate(kept)
+
+
+def _scan(
+    corpus: "Corpus", sequences: Sequence[Ids], keep: tuple[int, int], positions: tuple[int, int]
+) -> list[tuple[list[int], Rows]]:
+    return [_core.scan(corpus._tokens, sequences, *positions, keep)]
 
 
 def find_in_corpus(

@@ -1,6 +1,8 @@
 """A corpus's suffix array."""
 
 import re
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +13,7 @@ from tokenreel._arguments import whole_number
 from tokenreel._errors import InvalidInput
 from tokenreel._search.in_corpus import MOST_LISTED, Batch
 from tokenreel._search.queries import Ids, Query, as_ids, encoded
+from tokenreel._shards import in_shards, is_on_ray
 from tokenreel._tokenizer import TokenizerLike
 
 if TYPE_CHECKING:
@@ -67,7 +70,22 @@ class SearchIndex:
 
 def build_index(corpus: "Corpus", store: _core.SearchStore, memory: int | str = DEFAULT_MEMORY) -> SearchIndex:
     size = byte_count("memory", memory)
-    return SearchIndex(corpus, store.open(False) or store.build(store.shard_tokens(size, _core.threads())))
+    if (suffixes := store.open(False)) is None:
+        shard_tokens, stamp, count = store.shard_tokens(size, _core.threads()), corpus._tokens.stamp, corpus.num_tokens
+        ranges = [(start, min(count, start + shard_tokens)) for start in range(0, count, shard_tokens)]
+        names = in_shards(
+            "Indexing",
+            partial(_build_shard, corpus, store.folder),
+            ranges,
+            lambda: (stamp, store.folder),
+            corpus._options.cache,
+        )
+        suffixes = store.build(shard_tokens, (stamp, list(names)) if is_on_ray() else None)
+    return SearchIndex(corpus, suffixes)
+
+
+def _build_shard(corpus: "Corpus", folder: Path, positions: tuple[int, int]) -> list[str]:
+    return [_core.SearchStore(corpus._tokens, folder).build_shard(*positions)]
 
 
 def byte_count(name: str, value: int | str) -> int:

@@ -11,11 +11,11 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from tokenreel import _core
-from tokenreel._arguments import MOST_SEQ_LEN, PathLike, absolute_path, choice, whole_number
+from tokenreel._arguments import MOST_SEQ_LEN, PathLike, choice, whole_number
 from tokenreel._clock import Clock, Layout
 from tokenreel._corpus import Corpus, listed
 from tokenreel._errors import InvalidInput, WrongType, warn
-from tokenreel._formats import FileSet, Options, find_files
+from tokenreel._formats import FileSet, Options, data_paths, find_files
 from tokenreel._leg import Checkpoint, Leg
 from tokenreel._run import Run
 from tokenreel._tokenizer import TokenizerLike
@@ -107,7 +107,7 @@ def _open_source(name: str, data: Data, options: Options) -> Corpus:
         if are_opened:
             files += [each for corpus in items for each in corpus._file_sets]
         else:
-            files += find_files([absolute_path(name, item) for item in items])
+            files += find_files(data_paths(name, list(items), options.cache))
     return Corpus(files, options, name)
 
 

@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from tokenreel import _core
 from tokenreel._arguments import PathLike, absolute_path
 from tokenreel._corpus import Corpus, is_one, listed
 from tokenreel._errors import InvalidInput, WrongType
-from tokenreel._formats import FileSet, Options, find_files
+from tokenreel._formats import FileSet, Options, data_paths, find_files
 
 Data: TypeAlias = PathLike | Corpus | Iterable[PathLike | Corpus]
 
@@ -25,12 +26,16 @@ def open_datasets(data: Data, options: Options, name: str = "data", *, joins_fol
     The parts of one file are one corpus, never a blend.
     """
 
-    def is_alone(item: object) -> bool:
-        return isinstance(item, Corpus) or (joins_folders and any(absolute_path(name, item).glob("*.ds*")))
+    def is_alone(item: Corpus | Path) -> bool:
+        return isinstance(item, Corpus) or (joins_folders and any(item.glob("*.ds*")))
 
+    given = listed(name, data)
+    paths = iter(data_paths(name, [item for item in given if not isinstance(item, Corpus)], options.cache))
     opened: dict[FileSet, Corpus] = {}
     corpora: list[Corpus] = []
-    for are_alone, items in groupby(listed(name, data), key=is_alone):
+    for are_alone, items in groupby(
+        (item if isinstance(item, Corpus) else next(paths) for item in given), key=is_alone
+    ):
         if are_alone:
             corpora += [
                 reopened(item, options) if isinstance(item, Corpus) else _open_folder(item, options) for item in items

@@ -24,6 +24,9 @@ pub fn to_python(error: Error) -> PyErr {
         Error::Io { source, .. } if source.kind() == ErrorKind::NotFound => MissingFile::new_err(message),
         Error::Io { .. } | Error::Disk { .. } => FileProblem::new_err(message),
         Error::Memory { .. } => NotEnoughMemory::new_err(message),
+        Error::Foreign(error) => {
+            error.downcast::<PyErr>().map_or_else(|_| InternalError::new_err(message), |error| *error)
+        }
         Error::Stopped => InternalError::new_err(message),
     }
 }

@@ -2,18 +2,29 @@
 
 use std::borrow::Cow;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use numpy::ndarray::ArrayView1;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 use tokenreel_core::corpus::{self, Block, Delimiters, Extraction, Idx, Part};
-use tokenreel_core::files::{Array, Cache, Cached, Map, Recipe};
+use tokenreel_core::files::{Array, Cache, Cached, Map, Recipe, RemoteFile, Request};
 use tokenreel_core::task::Watcher;
 use tokenreel_core::{Error, Result};
 
 use crate::call::call;
+
+/// Its number, address and version.
+type Remote = (u64, String, String);
+
+fn fetch(requests: &[Request]) -> Result<Vec<Vec<u8>>> {
+    Python::attach(|py| {
+        let fetched = py.import("tokenreel._remote.files")?.call_method1("fetch", (requests,))?;
+        fetched.try_iter()?.map(|bytes| Ok(bytes?.extract::<&[u8]>()?.into())).collect::<PyResult<_>>()
+    })
+    .map_err(|error| Error::Foreign(error.into()))
+}
 
 #[pyclass(frozen, module = "tokenreel._core")]
 pub struct Tokens(pub Arc<corpus::Tokens>);
@@ -21,14 +32,25 @@ pub struct Tokens(pub Arc<corpus::Tokens>);
 #[pymethods]
 impl Tokens {
     #[new]
-    fn new(py: Python<'_>, parts: Vec<(PathBuf, u64, u64)>, dtype: &str) -> PyResult<Self> {
-        let parts: Vec<Part> = parts.into_iter().map(|(path, start, stop)| Part { path, bytes: start..stop }).collect();
+    fn new(py: Python<'_>, parts: Vec<(PathBuf, u64, u64, Option<Remote>)>, dtype: &str) -> PyResult<Self> {
+        let remote = |(number, address, version)| RemoteFile { number, address, version, fetcher: Arc::new(fetch) };
+        let part = |(path, start, stop, file): (_, _, _, Option<Remote>)| Part {
+            path,
+            bytes: start..stop,
+            remote: file.map(remote),
+        };
+        let parts: Vec<Part> = parts.into_iter().map(part).collect();
         call(py, |_| Ok(Self(Arc::new(corpus::Tokens::open(&parts, dtype.parse()?)?))))
     }
 
     #[getter]
     fn version(&self) -> u64 {
         self.0.version().0
+    }
+
+    #[getter]
+    fn stamp(&self) -> String {
+        self.0.stamp()
     }
 
     fn read<'py>(this: Bound<'py, Self>, start: u64, stop: u64) -> PyResult<Bound<'py, PyArray1<u8>>> {
@@ -98,20 +120,18 @@ impl Table {
         blocks: Py<PyIterator>,
         cache: PathBuf,
     ) -> PyResult<(PathBuf, u64, u64, Self)> {
-        let raised = OnceLock::new();
         let next_block = || {
             let block = Python::attach(|py| blocks.bind(py).clone().next().map(|block| as_block(&block?)).transpose());
-            block.map_err(|error| raised.set(error)).or(Err(Error::Stopped))
+            block.map_err(|error| Error::Foreign(error.into()))
         };
-        let extracted = call(py, |watcher| {
+        call(py, |watcher| {
             let files: Vec<Map> = files.iter().map(|path| Map::open(path)).collect::<Result<_>>()?;
             let extraction = Extraction { files: &files, settings, documents, next_block: &next_block };
             let cached = Cached::new(extraction, &Cache { folder: cache });
             let [tokens, ends] = cached.get(watcher)?;
             let (size, ends) = (tokens.map().len() as u64, corpus::Table::Ends(Array::open(ends.map().path())?));
             Ok((tokens.map().path().into(), size - tokens.size(), size, Self(Arc::new(ends))))
-        });
-        extracted.map_err(|error| raised.into_inner().unwrap_or(error))
+        })
     }
 
     #[staticmethod]

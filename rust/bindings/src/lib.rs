@@ -21,7 +21,7 @@ mod _core {
     #[pymodule_export]
     use crate::search::{Ledger, SearchStore, SuffixArray, open_ends, scan};
     #[pymodule_export]
-    use crate::survey::{Surveyed, survey, trim};
+    use crate::survey::{join_surveys, survey, trim};
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "the name is Python's")]

@@ -91,8 +91,12 @@ impl SearchStore {
         call(py, |_| self.0.shard_tokens(memory, workers))
     }
 
-    fn build(&self, py: Python<'_>, shard_tokens: u64) -> PyResult<SuffixArray> {
-        call(py, |watcher| self.0.build(shard_tokens, watcher)).map(SuffixArray)
+    fn build_shard(&self, py: Python<'_>, start: u64, stop: u64) -> PyResult<String> {
+        call(py, |watcher| self.0.build_shard(start..stop, watcher))
+    }
+
+    fn build(&self, py: Python<'_>, shard_tokens: u64, sorted: Option<(String, Vec<String>)>) -> PyResult<SuffixArray> {
+        call(py, |watcher| self.0.build(shard_tokens, sorted, watcher)).map(SuffixArray)
     }
 }
 

@@ -3,49 +3,72 @@
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 use tokenreel_core::padding;
-use tokenreel_core::survey::{Survey, Tally};
+use tokenreel_core::survey::{Chunk, Found, Survey, Tally};
 
 use crate::call::call;
 use crate::corpus::{Documents, Tokens};
 
 type Counted = (u64, Vec<(u64, u64, i128)>);
+/// What a stretch shows, as plain values that can go between machines.
+type Plain = (u64, [Counted; 5], Vec<u64>, Vec<u64>, Vec<(u64, u64, i128)>);
 
-#[pyclass(frozen, get_all, module = "tokenreel._core")]
-pub struct Surveyed {
-    delimiters: u64,
-    unknown_ids: Counted,
-    zeros: Counted,
-    repeats: Counted,
-    undelimited: Counted,
-    stray_delimiters: Counted,
-    lengths: Vec<u64>,
+fn plain(Chunk { found, cuts, uniform }: Chunk) -> Plain {
+    let tallies = [found.unknown_ids, found.zeros, found.repeats, found.undelimited, found.stray_delimiters];
+    let uniform = uniform.into_iter().map(|(groups, id)| (groups.start, groups.end, id)).collect();
+    (found.delimiters, tallies.map(|tally| (tally.count, tally.places)), found.lengths, cuts, uniform)
+}
+
+fn chunk((delimiters, tallies, lengths, cuts, uniform): Plain) -> Chunk {
+    let [unknown_ids, zeros, repeats, undelimited, stray_delimiters] =
+        tallies.map(|(count, places)| Tally { count, places });
+    let found = Found { delimiters, unknown_ids, zeros, repeats, undelimited, stray_delimiters, lengths };
+    Chunk { found, cuts, uniform: uniform.into_iter().map(|(start, stop, id)| (start..stop, id)).collect() }
+}
+
+#[derive(FromPyObject)]
+pub struct Settings<'py> {
+    tokens: PyRef<'py, Tokens>,
+    file_ends: Vec<u64>,
+    documents: Option<PyRef<'py, Documents>>,
+    highest_id: u64,
+    delimiters: (Option<i64>, Option<i64>),
+    filler: Option<i64>,
+    has_turns: bool,
+}
+
+impl Settings<'_> {
+    fn survey(&self) -> Survey<'_> {
+        let Self { highest_id, delimiters: (eos, bos), filler, has_turns, .. } = *self;
+        let documents = self.documents.as_ref().map(|documents| &*documents.0);
+        Survey {
+            tokens: &self.tokens.0,
+            file_ends: &self.file_ends,
+            documents,
+            highest_id,
+            eos,
+            bos,
+            filler,
+            has_turns,
+        }
+    }
 }
 
 #[pyfunction]
-pub fn survey(
+pub fn survey(py: Python<'_>, settings: Settings<'_>, start: u64, stop: u64) -> PyResult<Plain> {
+    let survey = settings.survey();
+    call(py, |watcher| survey.of(start..stop, watcher)).map(plain)
+}
+
+#[pyfunction]
+pub fn join_surveys(
     py: Python<'_>,
-    tokens: &Tokens,
-    file_ends: Vec<u64>,
-    documents: Option<&Documents>,
-    highest_id: u64,
-    eos_and_bos: (Option<i64>, Option<i64>),
-    filler_and_turns: (Option<i64>, bool),
-) -> PyResult<Surveyed> {
-    let ((eos, bos), documents) = (eos_and_bos, documents.map(|documents| &*documents.0));
-    let (filler, has_turns) = filler_and_turns;
-    let survey =
-        Survey { tokens: &tokens.0, file_ends: &file_ends, documents, highest_id, eos, bos, filler, has_turns };
-    let found = call(py, |watcher| survey.run(watcher))?;
-    let counted = |tally: Tally| (tally.count, tally.places);
-    Ok(Surveyed {
-        delimiters: found.delimiters,
-        unknown_ids: counted(found.unknown_ids),
-        zeros: counted(found.zeros),
-        repeats: counted(found.repeats),
-        undelimited: counted(found.undelimited),
-        stray_delimiters: counted(found.stray_delimiters),
-        lengths: found.lengths,
-    })
+    settings: Settings<'_>,
+    parts: Vec<Plain>,
+) -> PyResult<(u64, [Counted; 5], Vec<u64>)> {
+    let survey = settings.survey();
+    let found = call(py, |_| survey.total(parts.into_iter().map(chunk)))?;
+    let (delimiters, tallies, lengths, ..) = plain(Chunk { found, ..Chunk::default() });
+    Ok((delimiters, tallies, lengths))
 }
 
 #[pyfunction]

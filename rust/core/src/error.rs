@@ -29,6 +29,9 @@ pub enum Error {
         ByteSize(*needed).display().si(), folder.display(), ByteSize(*available).display().si()
     )]
     Disk { job: String, folder: PathBuf, needed: u64, available: u64 },
+    /// From code that the caller gave.
+    #[error("{0}")]
+    Foreign(Box<dyn std::error::Error + Send + Sync>),
     /// The watcher asked to stop, and knows why.
     #[error("stopped")]
     Stopped,

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use crate::corpus::Tokens;
+use crate::corpus::{Tokens, at_hand};
 use crate::dtype::{Dtype, Integer, with_integer};
 use crate::order::{Located, Order, locate};
 use crate::task::{self, Hurried, Watcher};
@@ -72,6 +72,36 @@ impl Reader {
         watcher: &dyn Watcher,
         work: &(dyn Fn(usize, Rows, &mut S) -> Result<()> + Sync),
     ) -> Result<()> {
+        if self.sources.iter().any(|source| source.is_remote()) {
+            let (reader, located) = self.fetched(samples, watcher)?;
+            return reader.in_local_jobs(name, located.as_ref().map_or(samples, Samples::Located), watcher, work);
+        }
+        self.in_local_jobs(name, samples, watcher, work)
+    }
+
+    /// A reader that has the tokens of `samples` at hand, and their spans unless those were given.
+    fn fetched(&self, samples: Samples, watcher: &dyn Watcher) -> Result<(Self, Option<Located>)> {
+        let (own, given) = match samples {
+            Samples::Numbers(numbers) => (Some(locate(&*self.order, numbers, watcher)?), None),
+            Samples::Located(located) => (None, Some(located)),
+        };
+        let spans = own.iter().chain(given).flat_map(|located| located.of_rows(0..located.samples()));
+        let sources = Vec::from_iter(self.sources.iter().map(|source| &**source));
+        let held = at_hand(&sources, spans.map(|span| (span.source as usize, span.tokens.clone())))?;
+        let sources = held.into_iter().zip(&self.sources).map(|(held, source)| match held {
+            Cow::Owned(held) => Arc::new(held),
+            Cow::Borrowed(_) => source.clone(),
+        });
+        Ok((Self { order: self.order.clone(), sources: sources.collect(), ..*self }, own))
+    }
+
+    fn in_local_jobs<S: Default>(
+        &self,
+        name: &str,
+        samples: Samples,
+        watcher: &dyn Watcher,
+        work: &(dyn Fn(usize, Rows, &mut S) -> Result<()> + Sync),
+    ) -> Result<()> {
         let needs_watcher = AtomicBool::new(false);
         let result = task::share(watcher, name, self.jobs(samples), |job, scratch| {
             let numbers = job * self.job_rows()..samples.count().min((job + 1) * self.job_rows());
@@ -94,7 +124,7 @@ impl Reader {
             // Threads locate their own samples only while there is nothing to build or to say.
             (Samples::Numbers(all), Err(_)) if needs_watcher.into_inner() => {
                 watcher.progress(name, 1.0)?;
-                self.in_jobs(name, Samples::Located(&locate(&*self.order, all, watcher)?), watcher, work)
+                self.in_local_jobs(name, Samples::Located(&locate(&*self.order, all, watcher)?), watcher, work)
             }
             (_, result) => result,
         }

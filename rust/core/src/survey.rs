@@ -26,7 +26,7 @@ pub struct Survey<'a> {
     /// A pad or mask id, which may lie outside the vocabulary. A pad may repeat at the ends of a
     /// document, and a mask, which is negative, anywhere.
     pub filler: Option<i64>,
-    /// Whether a document may have its delimiters anywhere, as a conversation does.
+    /// Whether a document may have its delimiters anywhere, as a conversation does. Such tokens are local.
     pub has_turns: bool,
 }
 
@@ -45,9 +45,11 @@ impl Tally {
         }
     }
 
-    fn merge(&mut self, later: Self) {
-        self.count += later.count;
-        self.places.extend(later.places.into_iter().take(KEPT_PLACES - self.places.len()));
+    fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.places.extend(other.places);
+        self.places.sort_unstable();
+        self.places.truncate(KEPT_PLACES);
     }
 }
 
@@ -78,46 +80,48 @@ impl Found {
     }
 }
 
-/// What a chunk shows by itself, and what must be joined with its neighbours'.
+/// What a stretch of tokens shows by itself, and what must be joined with its neighbours'.
 #[derive(Default)]
-struct Chunk {
-    found: Found,
+pub struct Chunk {
+    pub found: Found,
     /// Where the delimiters put document boundaries.
-    cuts: Vec<u64>,
+    pub cuts: Vec<u64>,
     /// Whole groups of one id.
-    uniform: Vec<(Range<u64>, i128)>,
-}
-
-#[derive(Default)]
-struct Progress {
-    found: Found,
-    last_cut: u64,
-    repeat: Option<(Range<u64>, i128)>,
+    pub uniform: Vec<(Range<u64>, i128)>,
 }
 
 impl Survey<'_> {
-    pub fn run(&self, watcher: &dyn Watcher) -> Result<Found> {
+    /// `positions` begin at a multiple of 32.
+    pub fn of(&self, positions: Range<u64>, watcher: &dyn Watcher) -> Result<Chunk> {
+        self.tokens.check_range(&positions)?;
         self.tokens.check_intact()?;
         self.documents.map_or(Ok(()), Documents::check_intact)?;
-        let (total, progress) = (self.tokens.count(), InOrder::new(Progress::default()));
-        task::run(watcher, "Checking tokens", total, |task| {
-            task.for_each(total.div_ceil(CHUNK_TOKENS) as usize, |number, (): &mut ()| {
-                let start = number as u64 * CHUNK_TOKENS;
-                let positions = start..total.min(start + CHUNK_TOKENS);
-                let mut chunk = with_integer!(self.tokens.dtype(), T => self.scan::<T>(positions.clone()));
+        let (count, whole) = (positions.end - positions.start, InOrder::new(Chunk::default()));
+        task::run(watcher, "Checking tokens", count, |task| {
+            task.for_each(count.div_ceil(CHUNK_TOKENS) as usize, |number, (): &mut ()| {
+                let start = positions.start + number as u64 * CHUNK_TOKENS;
+                let own = start..positions.end.min(start + CHUNK_TOKENS);
+                let tokens = self.tokens.with(Some(own.clone()))?;
+                let near = Survey { tokens: &tokens, ..*self };
+                let mut chunk = with_integer!(self.tokens.dtype(), T => near.scan::<T>(own.clone()));
                 match self.documents {
-                    Some(documents) => self.compare(documents, positions, &mut chunk)?,
-                    None => self.measure(positions, &mut chunk),
+                    Some(documents) => self.compare(documents, &tokens, own, &mut chunk)?,
+                    None => self.measure(own, &mut chunk),
                 }
-                progress.at(number, task, |progress| {
-                    self.join(progress, chunk);
-                    task.advance(CHUNK_TOKENS as usize)
+                whole.at(number, task, |whole| {
+                    self.join(whole, chunk).and_then(|()| task.advance(CHUNK_TOKENS as usize))
                 })
             })
         })?;
-        let mut progress = progress.into_inner();
-        self.end_repeat(&mut progress);
-        Ok(progress.found)
+        Ok(whole.into_inner())
+    }
+
+    /// `chunks` are all of the corpus, in order.
+    pub fn total(&self, chunks: impl IntoIterator<Item = Chunk>) -> Result<Found> {
+        let mut whole = Chunk { cuts: vec![0], ..Chunk::default() };
+        chunks.into_iter().try_for_each(|chunk| self.join(&mut whole, chunk))?;
+        whole.uniform.into_iter().try_for_each(|repeat| self.settle(repeat, &mut whole.found))?;
+        Ok(whole.found)
     }
 
     fn scan<T: Integer>(&self, positions: Range<u64>) -> Chunk {
@@ -176,7 +180,7 @@ impl Survey<'_> {
     }
 
     /// Measures the listed documents that begin in the chunk, and holds them against its delimiters.
-    fn compare(&self, documents: &Documents, positions: Range<u64>, chunk: &mut Chunk) -> Result<()> {
+    fn compare(&self, documents: &Documents, at_hand: &Tokens, positions: Range<u64>, chunk: &mut Chunk) -> Result<()> {
         let delimiter = self.eos.or(self.bos);
         let is_ended = self.eos.is_some();
         let cuts = std::mem::take(&mut chunk.cuts);
@@ -197,9 +201,9 @@ impl Survey<'_> {
                     }
                 }
                 // The rest of a conversation, which may hold its delimiter, can lie in another chunk.
-                let is_anywhere = || (start..stop).any(|position| self.id_at(position) == id.into());
+                let is_anywhere = || (start..stop).any(|position| id_at(self.tokens, position) == id.into());
                 if !is_there && positions.contains(&due) && !(self.has_turns && is_anywhere()) {
-                    chunk.found.undelimited.add(due, 1, self.id_at(due));
+                    chunk.found.undelimited.add(due, 1, id_at(at_hand, due));
                 }
             }
             (document, start) = (document + 1, stop);
@@ -214,34 +218,44 @@ impl Survey<'_> {
         cuts.windows(2).for_each(|pair| found.add_length(pair[1] - pair[0]));
     }
 
-    fn join(&self, progress: &mut Progress, Chunk { found, cuts, uniform }: Chunk) {
-        let all = &mut progress.found;
+    /// Of the cuts and the repeats, only the first and the last stay open.
+    fn join(&self, whole: &mut Chunk, Chunk { found, cuts, uniform }: Chunk) -> Result<()> {
+        let all = &mut whole.found;
         all.delimiters += found.delimiters;
         all.unknown_ids.merge(found.unknown_ids);
+        all.zeros.merge(found.zeros);
+        all.repeats.merge(found.repeats);
         all.undelimited.merge(found.undelimited);
         all.stray_delimiters.merge(found.stray_delimiters);
         found.lengths.into_iter().enumerate().for_each(|(bin, count)| all.add_lengths(bin, count));
-        if let (Some(first), Some(&last)) = (cuts.first(), cuts.last()) {
-            all.add_length(first - std::mem::replace(&mut progress.last_cut, last));
+        if let (Some(&first), Some(&last)) = (cuts.first(), cuts.last()) {
+            all.add_length(whole.cuts.last().map_or(0, |before| first - before));
+            whole.cuts = vec![whole.cuts.first().copied().unwrap_or(first), last];
         }
         for (positions, id) in uniform {
-            match &mut progress.repeat {
+            match whole.uniform.last_mut() {
                 Some((open, same)) if open.end == positions.start && *same == id => open.end = positions.end,
-                _ => {
-                    self.end_repeat(progress);
-                    progress.repeat = Some((positions, id));
-                }
+                _ => whole.uniform.push((positions, id)),
+            }
+            if whole.uniform.len() > 2 {
+                self.settle(whole.uniform.remove(1), all)?;
             }
         }
+        Ok(())
     }
 
-    /// Widens whole groups to the repeat's true ends.
-    fn end_repeat(&self, Progress { found, repeat, .. }: &mut Progress) {
-        let may_be_long = |groups: &Range<u64>| groups.end - groups.start + 2 * (GROUP as u64 - 1) >= LONG_REPEAT;
-        let Some((groups, id)) = repeat.take().filter(|(groups, _)| may_be_long(groups)) else { return };
-        let is_same = |position: &u64| self.id_at(*position) == id;
-        let start = groups.start - (0..groups.start).rev().take_while(is_same).count() as u64;
-        let stop = groups.end + (groups.end..self.tokens.count()).take_while(is_same).count() as u64;
+    /// Widens whole groups to the repeat's true ends, and counts it if it is a fault.
+    fn settle(&self, (groups, id): (Range<u64>, i128), found: &mut Found) -> Result<()> {
+        let reach = GROUP as u64 - 1;
+        if groups.end - groups.start + 2 * reach < LONG_REPEAT {
+            return Ok(());
+        }
+        let (before, after) =
+            (groups.start.saturating_sub(reach)..groups.start, groups.end..self.tokens.count().min(groups.end + reach));
+        let tokens = self.tokens.with([before.clone(), after.clone()])?;
+        let is_same = |position: &u64| id_at(&tokens, *position) == id;
+        let start = groups.start - before.rev().take_while(is_same).count() as u64;
+        let stop = groups.end + after.take_while(is_same).count() as u64;
         let is_inside = |all: &Documents| {
             all.containing(start).is_ok_and(|document| all.start(document) < start && stop < all.start(document + 1))
         };
@@ -249,12 +263,14 @@ impl Survey<'_> {
             .filler
             .is_some_and(|filler| id == filler.into() && (filler < 0 || !self.documents.is_some_and(is_inside)));
         if stop - start >= LONG_REPEAT && !is_filling {
-            (if id == 0 { &mut found.zeros } else { &mut found.repeats }).add(start, stop - start, id);
+            (if id == 0 { &mut found.zeros } else { &mut found.repeats })
+                .merge(Tally { count: 1, places: vec![(start, stop - start, id)] });
         }
+        Ok(())
     }
+}
 
-    fn id_at(&self, position: u64) -> i128 {
-        let stored = self.tokens.bytes(position..position + 1);
-        with_integer!(self.tokens.dtype(), T => bytemuck::pod_read_unaligned::<T>(&stored).into())
-    }
+fn id_at(tokens: &Tokens, position: u64) -> i128 {
+    let stored = tokens.bytes(position..position + 1);
+    with_integer!(tokens.dtype(), T => bytemuck::pod_read_unaligned::<T>(&stored).into())
 }

@@ -59,7 +59,7 @@ impl Recipe<1> for Delimiters {
         task.for_each(total.div_ceil(CHUNK_TOKENS) as usize, |chunk, ends: &mut Vec<u64>| {
             let start = chunk as u64 * CHUNK_TOKENS;
             ends.clear();
-            with_integer!(self.tokens.dtype(), T => self.scan::<T>(start..total.min(start + CHUNK_TOKENS), ends));
+            with_integer!(self.tokens.dtype(), T => self.scan::<T>(start..total.min(start + CHUNK_TOKENS), ends))?;
             ends.dedup();
             output.at(chunk, task, |output| output.append(ends))?;
             task.advance(CHUNK_TOKENS as usize)
@@ -69,14 +69,15 @@ impl Recipe<1> for Delimiters {
 }
 
 impl Delimiters {
-    fn scan<T: Integer>(&self, positions: Range<u64>, ends: &mut Vec<u64>) {
+    fn scan<T: Integer>(&self, positions: Range<u64>, ends: &mut Vec<u64>) -> Result<()> {
         let [eos, bos] = [self.eos, self.bos].map(|id| T::try_from(i128::from(id?)).ok());
         if let (Some(first), Some(second)) = (eos.or(bos), bos.or(eos)) {
-            let bytes = self.tokens.bytes(positions.clone());
+            let bytes = self.tokens.read(positions.clone())?;
             find(&bytes, [first, second], Simd::detect(), |at, id| {
                 ends.push(positions.start + at as u64 + u64::from(Some(id) == eos));
             });
         }
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! A corpus is one addressable sequence of tokens, and where its documents lie.
 
+mod at_hand;
 mod delimiters;
 mod documents;
 mod extracted;
@@ -7,6 +8,7 @@ mod idx;
 mod sidecars;
 mod tokens;
 
+pub use at_hand::at_hand;
 pub use delimiters::Delimiters;
 pub use documents::{Documents, Table};
 pub use extracted::{Block, Extraction};

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rustc_hash::FxHasher;
 
 use crate::dtype::Dtype;
-use crate::files::Map;
+use crate::files::{Map, RemoteFile, Stored};
 use crate::simd::prefetch_all;
 use crate::{Error, Result, group};
 
@@ -16,35 +17,51 @@ use crate::{Error, Result, group};
 pub struct Part {
     pub path: PathBuf,
     pub bytes: Range<u64>,
+    /// Where it really is, if not at `path`.
+    pub remote: Option<RemoteFile>,
 }
 
 /// Changes whenever a token may have. It is quicker to get than a stamp.
 #[derive(PartialEq)]
 pub struct Version(pub u64);
 
+#[derive(Clone)]
 pub struct Tokens {
     dtype: Dtype,
     /// Each part's file, and where the part begins in it.
-    parts: Vec<(Map, usize)>,
+    pub(super) parts: Vec<(Stored, usize)>,
+    is_remote: bool,
     /// Where each part begins in the whole, in bytes, and then the size of the whole.
     starts: Vec<u64>,
 }
 
 impl Tokens {
     pub fn open(parts: &[Part], dtype: Dtype) -> Result<Self> {
-        let open = |Part { path, bytes }: &Part| {
+        let open = |Part { path, bytes, remote }: &Part| {
+            if let Some(file) = remote {
+                return Ok((Stored::Remote(Arc::new(file.clone()), Vec::new()), bytes.start as usize));
+            }
             let map = Map::open_editable(path)?;
             if bytes.end > map.len() as u64 {
                 return Err(Error::damaged(path, format!("has {} bytes; expected {}", map.len(), bytes.end)));
             }
-            Ok((map, bytes.start as usize))
+            Ok((Stored::Mapped(Arc::new(map)), bytes.start as usize))
         };
         let starts = group::starts(parts.iter().map(|part| part.bytes.end.saturating_sub(part.bytes.start)));
-        Ok(Self { dtype, parts: parts.iter().map(open).collect::<Result<_>>()?, starts })
+        let is_remote = parts.iter().any(|part| part.remote.is_some());
+        Ok(Self { dtype, is_remote, parts: parts.iter().map(open).collect::<Result<_>>()?, starts })
     }
 
     pub fn dtype(&self) -> Dtype {
         self.dtype
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.is_remote
+    }
+
+    fn maps(&self) -> impl Iterator<Item = &Map> {
+        self.parts.iter().filter_map(|(stored, _)| stored.map())
     }
 
     pub fn count(&self) -> u64 {
@@ -54,35 +71,35 @@ impl Tokens {
     /// Changes whenever a token may have.
     pub fn stamp(&self) -> String {
         let parts: Vec<String> =
-            self.parts.iter().map(|(map, start)| format!("{} from {start}", map.stamp())).collect();
+            self.parts.iter().map(|(file, start)| format!("{} from {start}", file.stamp())).collect();
         format!("{} in {}", self.dtype, parts.join("; "))
     }
 
     pub fn version(&self) -> Version {
         let mut hasher = FxHasher::default();
-        self.parts.iter().for_each(|(map, _)| map.version().hash(&mut hasher));
+        self.maps().for_each(|map| map.version().hash(&mut hasher));
         Version(hasher.finish())
     }
 
     /// A write through another's map moves the file's time only if its page was clean.
     pub fn write_back(&self) {
-        self.parts.iter().for_each(|(map, _)| drop(std::fs::File::open(map.path()).and_then(|file| file.sync_data())));
+        self.maps().for_each(|map| drop(std::fs::File::open(map.path()).and_then(|file| file.sync_data())));
     }
 
     /// Which files these are, and how they are read.
     pub fn layout(&self) -> String {
-        let parts = self.parts.iter().map(|(map, start)| format!("{} from {start}", map.path().display()));
+        let parts = self.parts.iter().map(|(file, start)| format!("{} from {start}", file.path().display()));
         format!("{} in {}", self.dtype, parts.collect::<Vec<_>>().join("; "))
     }
 
     /// For messages.
     pub fn name(&self) -> String {
-        self.parts.first().map(|(map, _)| map.name().to_string()).unwrap_or_default()
+        self.parts.first().and_then(|(file, _)| file.path().file_name()).unwrap_or_default().display().to_string()
     }
 
     /// See [`Map::check_intact`].
     pub fn check_intact(&self) -> Result<()> {
-        self.parts.iter().try_for_each(|(map, _)| map.check_intact())
+        self.maps().try_for_each(Map::check_intact)
     }
 
     pub fn check_range(&self, tokens: &Range<u64>) -> Result<()> {
@@ -98,7 +115,7 @@ impl Tokens {
 
     /// The parts that hold `tokens`, each with the bytes in its file.
     #[inline]
-    fn pieces(&self, tokens: Range<u64>) -> impl Iterator<Item = (usize, Range<usize>)> {
+    pub(super) fn pieces(&self, tokens: Range<u64>) -> impl Iterator<Item = (usize, Range<usize>)> {
         let width = self.dtype.width() as u64;
         let (from, to) = (tokens.start * width, tokens.end * width);
         (group::owner(&self.starts, from)..self.parts.len()).take_while(move |&part| self.starts[part] < to).map(
@@ -109,10 +126,10 @@ impl Tokens {
         )
     }
 
-    /// The stored form of `tokens`, which must be in range: a view if it lies in one file.
+    /// The stored form of `tokens`, which must be in range and [at hand](Self::with): a view if it lies in one file.
     #[inline]
     pub fn bytes(&self, tokens: Range<u64>) -> Cow<'_, [u8]> {
-        let mut pieces = self.pieces(tokens).map(|(part, bytes)| &self.parts[part].0[bytes]);
+        let mut pieces = self.pieces(tokens).map(|(part, bytes)| self.parts[part].0.bytes(bytes));
         let mut whole = Cow::Borrowed(pieces.next().unwrap_or_default());
         pieces.for_each(|piece| whole.to_mut().extend_from_slice(piece));
         whole
@@ -122,8 +139,10 @@ impl Tokens {
     #[inline]
     pub fn prefetch(&self, tokens: Range<u64>) {
         const MOST_BYTES: usize = 1024;
-        if let Some((part, bytes)) = self.pieces(tokens).next() {
-            prefetch_all(&self.parts[part].0[bytes.start..bytes.end.min(bytes.start + MOST_BYTES)]);
+        if let Some((part, bytes)) = self.pieces(tokens).next()
+            && let Some(map) = self.parts[part].0.map()
+        {
+            prefetch_all(&map[bytes.start..bytes.end.min(bytes.start + MOST_BYTES)]);
         }
     }
 
@@ -131,10 +150,13 @@ impl Tokens {
     pub fn read(&self, tokens: Range<u64>) -> Result<Cow<'_, [u8]>> {
         self.check_range(&tokens)?;
         let pieces: Vec<_> = self.pieces(tokens.clone()).collect();
-        pieces.iter().try_for_each(|(part, _)| self.parts[*part].0.check_intact())?;
+        pieces.iter().filter_map(|(part, _)| self.parts[*part].0.map()).try_for_each(Map::check_intact)?;
         if pieces.len() > 1 {
             let size = pieces.iter().map(|(_, bytes)| bytes.len() as u64).sum();
             crate::resources::check_memory("Copying tokens that lie in several files", size)?;
+        }
+        if self.is_remote {
+            return Ok(self.with(Some(tokens.clone()))?.bytes(tokens).into_owned().into());
         }
         Ok(self.bytes(tokens))
     }
@@ -143,8 +165,8 @@ impl Tokens {
     pub fn fetch(&self, ranges: &[Range<u64>]) -> Result<()> {
         ranges.iter().try_for_each(|range| self.check_range(range))?;
         let by_part = group::by_key(ranges.iter().flat_map(|range| self.pieces(range.clone())));
-        by_part
-            .iter()
-            .try_for_each(|(part, bytes)| self.parts[*part].0.fetch(bytes.len(), |number| bytes[number].clone()))
+        by_part.iter().try_for_each(|(part, bytes)| {
+            self.parts[*part].0.map().map_or(Ok(()), |map| map.fetch(bytes.len(), |number| bytes[number].clone()))
+        })
     }
 }

@@ -3,7 +3,9 @@
 mod cache;
 mod map;
 mod npy;
+mod stored;
 
 pub use cache::{Cache, Cached, Key, Lock, Recipe, publish};
 pub use map::{Buffer, Map};
 pub use npy::{Array, ArrayWriter};
+pub use stored::{Fetcher, RemoteFile, Request, Stored};

@@ -173,6 +173,7 @@ impl Recipe<3> for Grouping {
         if let Some(labels) = &self.labels {
             labels.documents.check_intact()?;
             labels.tokens.check_intact()?;
+            labels.tokens.require_local("packing with labels")?;
         }
         let mut generator = Generator::new(Seed::Legacy(self.seed));
         let mut windows = Vec::from_iter(0..self.samples as i64);

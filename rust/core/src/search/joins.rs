@@ -61,6 +61,7 @@ impl Recipe<1> for LastTokens<'_> {
 
     fn write(&self, [path]: &[PathBuf; 1], task: &Task) -> Result<()> {
         self.check_intact()?;
+        self.tokens.require_local("a search index")?;
         let output = InOrder::new(ArrayWriter::create(path)?);
         task.for_each(self.pieces(), |number, (): &mut ()| {
             let lasts: Vec<u32> = self.piece(number).map(|document| self.of(document)).collect();
@@ -89,9 +90,13 @@ pub fn open_ends(
         first.may_have(ids[0] as u64)
             && sorted.get(sorted.partition_point(|&query| query <= ids)).is_some_and(|query| query.starts_with(ids))
     };
-    let LastTokens { tokens, documents } = lasts;
+    let documents = lasts.documents;
     task::collect(watcher, "Looking at the ends of documents", lasts.pieces(), |number, found| {
-        for document in lasts.piece(number) {
+        // A request for each tail would take longer than the tokens between them.
+        let (piece, all) = (lasts.piece(number), lasts.tokens);
+        let tokens = &*all.with(Some(documents.start(piece.start).saturating_sub(1)..documents.start(piece.end)))?;
+        let lasts = LastTokens { tokens, documents };
+        for document in piece {
             if inner.may_have(known.map_or_else(|| Ok(lasts.of(document).into()), |array| array.get(document))?) {
                 let end = documents.start(document + 1);
                 let tail = end - documents.size(document).min(longest - 1)..end;

@@ -46,6 +46,7 @@ pub fn scan(
             |chunk, (found, in_block, counts): &mut (Vec<_>, Vec<_>, Vec<u64>)| {
                 let first = positions.start + chunk as u64 * CHUNK_TOKENS;
                 let end = positions.end.min(first + CHUNK_TOKENS);
+                let tokens = tokens.with(Some(first..tokens.count().min(end + overlap)))?;
                 found.clear();
                 counts.clear();
                 counts.resize(queries.len(), 0);

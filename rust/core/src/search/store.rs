@@ -4,6 +4,7 @@
 //! was, and after an edit only the shards that changed are sorted again.
 
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -70,6 +71,7 @@ impl Store {
 
     /// The tokens in a shard, such that `workers` sort within `memory` bytes and get as many shards each.
     pub fn shard_tokens(&self, memory: u64, workers: u64) -> Result<u64> {
+        self.tokens.require_local("a search index")?;
         let (count, each) = (self.tokens.count().max(1), bytes_per_token(&self.tokens));
         let most = (memory / workers / each).clamp(1, MOST_TOKENS);
         if let Some(Manifest { shard_tokens, .. }) = self
@@ -89,8 +91,23 @@ impl Store {
         Ok(count.div_ceil(shards))
     }
 
-    /// Sorts the shards that are lacking, on all threads.
-    pub fn build(&self, shard_tokens: u64, watcher: &dyn Watcher) -> Result<Index> {
+    /// Sorts one shard unless it is there, and gives its file's name. Any machine that sees the folder can.
+    pub fn build_shard(&self, range: Range<u64>, watcher: &dyn Watcher) -> Result<String> {
+        self.tokens.check_range(&range)?;
+        fs::create_dir_all(&self.folder).at(&self.folder)?;
+        let name = self.file_names(std::slice::from_ref(&range), watcher)?.remove(0);
+        self.sort(vec![(range, &name)], watcher)?;
+        Ok(name)
+    }
+
+    /// Sorts the shards that are lacking, on all threads. `sorted` is what [`Self::build_shard`]
+    /// gave for each, after the stamp of the tokens before it.
+    pub fn build(
+        &self,
+        shard_tokens: u64,
+        sorted: Option<(String, Vec<String>)>,
+        watcher: &dyn Watcher,
+    ) -> Result<Index> {
         fs::create_dir_all(&self.folder).at(&self.folder)?;
         let _lock = Lock::take(&self.lock, watcher)?;
         if let Some(index) =
@@ -100,7 +117,8 @@ impl Store {
         }
         self.tokens.write_back();
         let (stamp, ranges) = (self.tokens.stamp(), self.ranges(shard_tokens));
-        let files = self.file_names(&ranges, watcher)?;
+        let known = sorted.filter(|(then, files)| *then == stamp && files.len() == ranges.len());
+        let files = known.map_or_else(|| self.file_names(&ranges, watcher), |(_, files)| Ok(files))?;
         self.remove_all_but(&files)?;
         self.sort(ranges.into_iter().zip(&files).collect(), watcher)?;
         let text = format!(
@@ -134,8 +152,10 @@ impl Store {
     }
 
     fn put(&self, name: &str, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        let (path, staged) =
-            (self.folder.join(name), self.folder.join(format!("{name}.{}.partial", std::process::id())));
+        let (path, staged) = (
+            self.folder.join(name),
+            self.folder.join(format!("{name}.{:016x}.partial", RandomState::new().hash_one(std::process::id()))),
+        );
         let placed = write(&staged).and_then(|()| {
             File::open(&staged).and_then(|file| file.sync_all()).and_then(|()| fs::rename(&staged, &path)).at(&path)
         });

@@ -15,6 +15,7 @@ use crate::{Error, Result};
 impl Index {
     /// The file has a uint64 for each suffix, and nothing that says of which tokens.
     pub fn from_tokengrams(tokens: Arc<Tokens>, path: &Path, cache: &Cache, watcher: &dyn Watcher) -> Result<Self> {
+        tokens.require_local("a search index")?;
         let (starts, version) = (Array::open_bare(path, Dtype::U64)?, tokens.version());
         if starts.size() != tokens.count() {
             let (found, name, expected) = (starts.size(), tokens.name(), tokens.count());

@@ -1,0 +1,75 @@
+"""Addresses, and how they are shown: always without credentials."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+SCHEMES = ("http", "https", "s3", "hf")
+MIRROR_FOLDER = "remote-files"
+_PARTS = re.compile(r"(?P<scheme>[^:]*)://(?P<user>[^/]*@)?(?P<host>[^/?#]*)(?P<rest>.*)", re.DOTALL)
+_USER = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*")
+
+# From where a host's stand-ins lie, to its address.
+_shown_roots: dict[str, str] = {}
+
+
+class Address(NamedTuple):
+    scheme: str
+    user: str
+    host: str
+    path: str
+    """From its first slash, without percent escapes."""
+    query: str
+
+    @classmethod
+    def parsed(cls, url: str) -> "Address":
+        found = _PARTS.fullmatch(url)
+        assert found
+        scheme, path, query = found["scheme"].lower(), found["rest"], ""
+        if scheme.startswith("http"):
+            path, mark, query = path.partition("#")[0].partition("?")
+            path, query = unquote(path), mark + query
+        return cls(scheme, found["user"] or "", found["host"], path, query)
+
+    @property
+    def url(self) -> str:
+        return f"{self.scheme}://{self.user}{self.host}{quote(self.path) if self.scheme.startswith('http') else self.path}{self.query}"
+
+    @property
+    def name(self) -> str:
+        return self.path.rstrip("/").rpartition("/")[2]
+
+    def beside(self, name: str) -> "Address":
+        return self._replace(path=f"{self.path.rstrip('/').rpartition('/')[0]}/{name}")
+
+    @property
+    def query_mark(self) -> str:
+        """A query may be what tells two files apart, or a secret."""
+        return f"~{hashlib.sha256(self.query.encode()).hexdigest()[:12]}" if self.query else ""
+
+    def stand_in(self, cache: Path) -> Path:
+        root = cache.with_name(MIRROR_FOLDER) / self.scheme / f"@{self.host}{self.query_mark}"
+        _shown_roots[str(root)] = f"{self.scheme}://{self.host}"
+        return root / os.path.normpath(f"/{self.path}").lstrip("/")
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.host}{self.path}"
+
+
+def is_url(value: object) -> bool:
+    return isinstance(value, str) and "://" in value and value.partition("://")[0].lower() in SCHEMES
+
+
+def is_stand_in(path: Path) -> bool:
+    return re.search(f"/{MIRROR_FOLDER}/({'|'.join(SCHEMES)})/@", str(path)) is not None
+
+
+def shown(text: str) -> str:
+    """`text` with addresses for the paths of stand-ins, and without credentials."""
+    for root in sorted(_shown_roots, key=len, reverse=True) if MIRROR_FOLDER in text else ():
+        text = text.replace(root, _shown_roots[root])
+    return _QUERY.sub(r"\1", _USER.sub("", text)) if "://" in text else text

@@ -1,0 +1,181 @@
+"""Finds the remote files behind an address, and lays out their stand-ins and sidecars in the cache."""
+
+import re
+from collections.abc import Iterable, Sequence
+from glob import escape
+from itertools import islice, product
+from pathlib import Path
+from string import ascii_lowercase, digits
+
+from tokenreel import _progress
+from tokenreel._errors import FileProblem, Forbidden, IgnoresRange, MissingFile, warn
+from tokenreel._formats import parts, record
+from tokenreel._formats.discovery import may_hold_tokens
+from tokenreel._output import staged
+from tokenreel._remote import transport
+from tokenreel._remote.addresses import Address
+from tokenreel._remote.files import LARGEST_REQUEST, REMOTE_FILES, RemoteFile
+from tokenreel._tables.splits import is_table
+
+# Enough for any header, and to tell a dtype from.
+HEAD_BYTES = 256
+_PIECES_AT_ONCE = 8
+_PARTS_AT_ONCE = 16
+_MOST_SHARDS = 100_000
+_ANNOUNCED_BYTES = 100_000_000
+
+# None for a file that is not there.
+Probed = dict[Address, RemoteFile | None]
+
+
+def mirror(addresses: Sequence[Address], cache: Path) -> list[Path]:
+    """For each address, the local name that stands for it."""
+    refusals: dict[Address, FileProblem] = {}
+    probed = _probe((each for address in addresses for each in _spellings(address)), {}, refusals)
+    for address in dict.fromkeys(addresses):
+        if not any(probed[each] and not each.name.endswith(".idx") for each in _spellings(address)):
+            found = _by_listing(address, cache) or _by_counting(address, probed, refusals)
+            if not found and not any(map(probed.get, _spellings(address))):
+                raise refusals.get(address) or MissingFile(
+                    f"{address}: found no token files there. For a copy on this machine, give remap"
+                )
+            _probe(found, probed, refusals)
+    tokens = [address for address, file in probed.items() if file]
+    _probe((each for address in tokens for each in _companions(address)), probed, refusals)
+    for address, file in probed.items():
+        _place(file, address.stand_in(cache))
+    if bare := [file.address for file in probed.values() if file and file.size and not file.version]:
+        warn(f"{bare[0]} comes without an ETag or a time, so a change that keeps its size would go unnoticed")
+    return [address.stand_in(cache) for address in addresses]
+
+
+def _is_glob(address: Address) -> bool:
+    return escape(address.path) != address.path
+
+
+def _spellings(address: Address) -> list[Address]:
+    """The files that a name may stand for."""
+    if _is_glob(address) or not address.name or address.path.endswith("/"):
+        return []
+    if may_hold_tokens(name := Path(address.name)) or is_table(name):
+        return [address, *[address.beside(f"{name.stem}.bin")] * (name.suffix == ".idx")]
+    return [address, *(address.beside(f"{name}{ending}") for ending in (".bin", ".idx", ".npy", ".ds"))]
+
+
+def _companions(address: Address) -> list[Address]:
+    """Its sidecars, and the other shards that its name tells of."""
+    whole, names = parts.whole_of(Path(address.name)) or Path(address.name), []
+    if shard := re.fullmatch(r"(.+)-(\d+)(-of-(\d+))\.bin", address.name):
+        names = [
+            f"{shard[1]}-{number:0{len(shard[2])}}{shard[3]}.bin"
+            for number in range(min(int(shard[4]), _MOST_SHARDS) + 1)
+        ]
+        names.append(f"{Path(address.name).stem}.idx")
+    stems = {".bin": [whole.stem, whole.name], ".npy": [whole.name], ".ds": [whole.name]}.get(whole.suffix, [])
+    names += [stem + record.SUFFIX for stem in stems] + [stem + record.TOKENIZER_SUFFIX for stem in stems[:1]]
+    names += {".bin": [f"{whole.stem}.idx"], ".ds": [f"{whole}.index", f"{whole}.metadata"]}.get(whole.suffix, [])
+    return list(map(address.beside, names))
+
+
+def _probe(addresses: Iterable[Address], probed: Probed, refusals: dict[Address, FileProblem]) -> Probed:
+    async def probe(address: Address) -> None:
+        probed[address] = None
+        try:
+            head, size, version = await transport.get(address, 0, HEAD_BYTES)
+        except MissingFile:
+            return
+        # A bucket that may not be listed refuses what is missing too, and a folder's page comes whole.
+        except (Forbidden, IgnoresRange) as error:
+            if isinstance(error, IgnoresRange) and Path(address.name).suffix:
+                raise
+            refusals[address] = error
+            return
+        if Path(address.name).suffix or not head.lstrip().startswith(b"<"):
+            probed[address] = RemoteFile(address, size, version, head)
+
+    transport.run_all([probe(address) for address in dict.fromkeys(addresses) if address not in probed])
+    return probed
+
+
+def _by_listing(address: Address, cache: Path) -> list[Address]:
+    """What a glob matches, or else the files in a folder, or else the parts of a file."""
+    inside = address._replace(path=f"{address.path.rstrip('/')}/*")
+    patterns = [address] if _is_glob(address) else [inside, address.beside(f"{escape(Path(address.name).stem)}*")]
+    for pattern in patterns:
+        found = [
+            each for each in transport.listing(pattern) if may_hold_tokens(Path(each.name)) or is_table(Path(each.name))
+        ]
+        if pattern is not address and pattern is not inside:
+            found = [
+                each
+                for each in found
+                if (whole := parts.whole_of(Path(each.name)))
+                and address.name in (whole.name, whole.stem, f"{whole.stem}.idx")
+            ]
+        if found:
+            # What an earlier look left would be taken for part of the corpus.
+            local, kept = pattern.stand_in(cache), {each.stand_in(cache) for each in found}
+            for path in Path("/").glob(str(local).lstrip("/")) if pattern is address or pattern is inside else ():
+                if (
+                    path not in kept
+                    and path.is_file()
+                    and (may_hold_tokens(path) or is_table(path))
+                    and path.suffix != ".idx"
+                ):
+                    path.unlink()
+            return [each for each in found if not is_table(Path(each.name))] or found
+    return []
+
+
+def _by_counting(address: Address, probed: Probed, refusals: dict[Address, FileProblem]) -> list[Address]:
+    """The parts of a file, on a server that lists nothing. It looks some way past the last, to notice a gap."""
+    found: list[Address] = []
+    if Path(address.name).suffix not in (".npy", ".bin") or _is_glob(address):
+        return found
+    for alphabet in (ascii_lowercase, digits):
+        names = (address.beside(f"{address.name}.{first}{second}") for first, second in product(alphabet, repeat=2))
+        while batch := list(islice(names, _PARTS_AT_ONCE)):
+            _probe(batch, probed, refusals)
+            if not (present := [each for each in batch if probed[each]]):
+                break
+            found += present
+    return found
+
+
+def _place(file: RemoteFile | None, path: Path) -> None:
+    if file is None:
+        if path.is_file():
+            path.unlink(missing_ok=True)
+    elif path.name.endswith((".idx", ".index", ".metadata", ".json")) or is_table(path):
+        _download(file, path)
+    else:
+        REMOTE_FILES[path] = file
+        if not path.is_file() or path.stat().st_size != file.size:
+            with staged([path], True) as (hidden,), hidden.open("wb") as stand_in:
+                stand_in.truncate(file.size)
+
+
+def _download(file: RemoteFile, path: Path) -> None:
+    """Unless this version is here already."""
+    mark, job = path.with_name(f".{path.name}.version"), f"Fetching {path.name} ({file.size / 1e6:,.0f} MB)"
+    if (
+        file.version
+        and mark.exists()
+        and mark.read_text() == file.version
+        and path.exists()
+        and path.stat().st_size == file.size
+    ):
+        return
+    if file.size > _ANNOUNCED_BYTES:
+        warn(f"all {file.size / 1e9:.1f} GB of {file.address} are fetched into the cache, once")
+    mark.unlink(missing_ok=True)
+    starts = range(0, file.size, LARGEST_REQUEST)
+    with staged([path], True) as (hidden,), hidden.open("wb") as copy:
+        for first in range(0, len(starts), _PIECES_AT_ONCE):
+            _progress.report(job, first / len(starts) if len(starts) > 1 else 1)
+            some = starts[first : first + _PIECES_AT_ONCE]
+            copy.writelines(
+                transport.run_all([file.read(start, min(file.size, start + LARGEST_REQUEST)) for start in some])
+            )
+    _progress.report(job, 1)
+    mark.write_text(file.version)
