@@ -194,6 +194,8 @@ class Run:
         chosen, overwrite = None if folder is None else absolute_path("folder", folder), flag("overwrite", overwrite)
         if not (indices := [files for leg in self._legs for files in leg.index_files if files.is_loaded]):
             raise InvalidInput(f"this {self._trainer} run has no index files that its trainer would load")
+        if chosen is None and self._is_remote:
+            raise WrongType("this run's data is remote, so its index files cannot go beside it. Give a folder")
         with file_errors():
             return write_all(indices, chosen, overwrite)
 
