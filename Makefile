@@ -10,8 +10,10 @@ build: $(VENV)/built
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
+# pip takes over ten minutes to find a boto3 that suits both moto and s3fs.
 $(VENV)/built: $(BIN)/python pyproject.toml $(RUST_SOURCES)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --reinstall-package tokenreel --editable '.[dev]'
 	touch $@
 
 demo: build
