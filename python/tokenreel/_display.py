@@ -3,12 +3,13 @@
 import html
 import os
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tokenreel._arguments import Tokens
+from tokenreel._remote.addresses import is_url
 from tokenreel._safe_text import safe
 from tokenreel._tokenizer import Decoder
 
@@ -25,7 +26,9 @@ _TEXT = "white-space:pre-wrap;overflow-wrap:anywhere;margin:0;background:none;un
 
 def short_names(run: "Run") -> dict[str, str]:
     """Each source without the folder that all share."""
-    folder = os.path.commonpath([os.path.dirname(name) for name in run.sources if os.path.isabs(name)] or ["/"])
+    folders = [name.split("/")[:-1] for name in run.sources if os.path.isabs(name) or is_url(name)]
+    levels = takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
+    folder = "/".join(names[0] for names in levels)
     return {name: safe(name.removeprefix(folder).lstrip("/")) for name in run.sources}
 
 

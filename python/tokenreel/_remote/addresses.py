@@ -64,6 +64,12 @@ def is_url(value: object) -> bool:
     return isinstance(value, str) and "://" in value and value.partition("://")[0].lower() in SCHEMES
 
 
+def under(url: str, path: str) -> str:
+    """The address of `path` in the folder `url`, with the folder's query."""
+    folder = Address.parsed(url)
+    return folder._replace(path=f"{folder.path.rstrip('/')}/{path}").url if path else url
+
+
 def is_stand_in(path: Path) -> bool:
     return re.search(f"/{MIRROR_FOLDER}/({'|'.join(SCHEMES)})/@", str(path)) is not None
 

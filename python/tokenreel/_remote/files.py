@@ -1,5 +1,7 @@
 """The remote files that this process has opened, and their bytes."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -13,6 +15,7 @@ Request = tuple[int, int, int]
 
 LARGEST_REQUEST = 8 << 20
 _WIDEST_GAP = 64 << 10
+_MOST_KEPT_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,32 @@ class RemoteFile:
 REMOTE_FILES: dict[Path, RemoteFile] = {}
 _numbers: dict[RemoteFile, int] = {}
 _opened: dict[int, RemoteFile] = {}
+_latest: tuple[list[Request], list[bytes]] = ([], [])
 
 
 def fetch(requests: Sequence[Request]) -> list[bytes]:
-    """The core calls this."""
+    """The core calls this. Showing a step asks for its samples again and again, so the latest fetch is kept."""
+    global _latest
+    starts, contents = _latest
+    found: dict[Request, bytes] = {}
+    for request in requests:
+        number, start, stop = request
+        if at := bisect_right(starts, (number, start, math.inf)):
+            own, first, last = starts[at - 1]
+            if own == number and stop <= last:
+                found[request] = contents[at - 1][start - first : stop - first]
+    if missing := sorted(set(requests) - found.keys()):
+        found |= _fetched(missing)
+        if sum(map(len, found.values())) <= _MOST_KEPT_BYTES:
+            starts = sorted(found)
+            _latest = starts, [found[request] for request in starts]
+    return [found[request] for request in requests]
+
+
+def _fetched(requests: Sequence[Request]) -> dict[Request, bytes]:
     from tokenreel._remote.transport import run_all
 
-    groups = list(_merged(sorted(requests)))
+    groups = list(_merged(requests))
     cuts = [[*range(group[0][1], group[-1][2], LARGEST_REQUEST), group[-1][2]] for group in groups]
     pieces = iter(
         run_all(
@@ -62,7 +84,7 @@ def fetch(requests: Sequence[Request]) -> list[bytes]:
     for group, own in zip(groups, cuts, strict=True):
         whole = b"".join(next(pieces) for _ in own[1:])
         found |= {request: whole[request[1] - own[0] : request[2] - own[0]] for request in group}
-    return [found[request] for request in requests]
+    return found
 
 
 def _merged(requests: Sequence[Request]) -> Iterator[list[Request]]:

@@ -1,8 +1,9 @@
 """Finds the remote files behind an address, and lays out their stand-ins and sidecars in the cache."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
-from glob import escape
+from glob import escape, glob
 from itertools import islice, product
 from pathlib import Path
 from string import ascii_lowercase, digits
@@ -34,7 +35,7 @@ def mirror(addresses: Sequence[Address], cache: Path) -> list[Path]:
     probed = _probe((each for address in addresses for each in _spellings(address)), {}, refusals)
     for address in dict.fromkeys(addresses):
         if not any(probed[each] and not each.name.endswith(".idx") for each in _spellings(address)):
-            found = _by_listing(address, cache) or _by_counting(address, probed, refusals)
+            found = _by_listing(address, cache, refusals) or _by_counting(address, probed, refusals)
             if not found and not any(map(probed.get, _spellings(address))):
                 raise refusals.get(address) or MissingFile(
                     f"{address}: found no token files there. For a copy on this machine, give remap"
@@ -97,34 +98,43 @@ def _probe(addresses: Iterable[Address], probed: Probed, refusals: dict[Address,
     return probed
 
 
-def _by_listing(address: Address, cache: Path) -> list[Address]:
+def _by_listing(address: Address, cache: Path, refusals: dict[Address, FileProblem]) -> list[Address]:
     """What a glob matches, or else the files in a folder, or else the parts of a file."""
+
+    def listed(pattern: Address) -> list[Address]:
+        try:
+            return _listed(pattern, cache)
+        except MissingFile:
+            return []
+        except Forbidden as error:
+            refusals[address] = error
+            return []
+
     inside = address._replace(path=f"{address.path.rstrip('/')}/*")
-    patterns = [address] if _is_glob(address) else [inside, address.beside(f"{escape(Path(address.name).stem)}*")]
-    for pattern in patterns:
-        found = [
-            each for each in transport.listing(pattern) if may_hold_tokens(Path(each.name)) or is_table(Path(each.name))
-        ]
-        if pattern is not address and pattern is not inside:
-            found = [
-                each
-                for each in found
-                if (whole := parts.whole_of(Path(each.name)))
-                and address.name in (whole.name, whole.stem, f"{whole.stem}.idx")
-            ]
-        if found:
-            # What an earlier look left would be taken for part of the corpus.
-            local, kept = pattern.stand_in(cache), {each.stand_in(cache) for each in found}
-            for path in Path("/").glob(str(local).lstrip("/")) if pattern is address or pattern is inside else ():
-                if (
-                    path not in kept
-                    and path.is_file()
-                    and (may_hold_tokens(path) or is_table(path))
-                    and path.suffix != ".idx"
-                ):
-                    path.unlink()
-            return [each for each in found if not is_table(Path(each.name))] or found
-    return []
+    if found := listed(address if _is_glob(address) else inside):
+        return [each for each in found if not is_table(Path(each.name))] or found
+    if not _spellings(address):
+        return []
+    return [
+        each
+        for each in listed(address.beside(f"{Path(address.name).stem}*"))
+        if (whole := parts.whole_of(Path(each.name))) and address.name in (whole.name, whole.stem, f"{whole.stem}.idx")
+    ]
+
+
+def _listed(pattern: Address, cache: Path) -> list[Address]:
+    if listed := transport.listing(pattern):
+        # What an earlier look left would be taken for part of the corpus.
+        kept = {str(each.stand_in(cache)) for each in listed}
+        root = pattern._replace(path="").stand_in(cache)
+        for stale in set(glob(escape(str(root)) + os.path.normpath(pattern.path), recursive=True)) - kept:
+            _place(None, Path(stale))
+    # A `.ds.index` without its tokens shows that they are missing.
+    return [
+        each
+        for each in listed
+        if may_hold_tokens(name := Path(each.name)) or is_table(name) or each.name.endswith(".ds.index")
+    ]
 
 
 def _by_counting(address: Address, probed: Probed, refusals: dict[Address, FileProblem]) -> list[Address]:

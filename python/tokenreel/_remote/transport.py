@@ -5,18 +5,20 @@ wrong bytes. So these ask its HTTP session and S3 client directly, and check eac
 """
 
 import asyncio
+import html
 import os
 import random
 import re
-from collections.abc import Coroutine, Iterable, Mapping
-from functools import cache
-from pathlib import Path
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
+from contextlib import asynccontextmanager
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin
 
 import aiohttp
 import fsspec
 import fsspec.asyn
+from fsspec.utils import glob_translate
 
 from tokenreel._errors import FileProblem, Forbidden, IgnoresRange, MissingFile, TokenreelError
 from tokenreel._extras import require
@@ -29,6 +31,9 @@ ATTEMPTS = 6
 FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 30
 _SILENT_SECONDS = 30
+_LARGEST_PAGE = 32 << 20
+_LINK = re.compile(r"""href=["']((?:https?://|(?![\w+.-]*:))[^"']+)""", re.IGNORECASE)
+_WILDCARD = re.compile(r"[*?[]")
 _PASSING = {408, 429, 500, 502, 503, 504}
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 _HUB_PATH = re.compile(r"(?:(datasets|spaces|models)/)?([^/@]+/[^/@]+)(?:@(refs/(?:convert|pr)/[^/]+|[^/]+))?/(.+)")
@@ -47,6 +52,10 @@ class _Passing(Exception):
 
     def __init__(self, cause: str, pause: str = "") -> None:
         self.cause, self.pause = cause, float(pause) if pause.isdecimal() else 0.0
+
+
+class _PastTheEnd(Exception):
+    """The file ends before the range begins."""
 
 
 def run_all(jobs: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
@@ -70,20 +79,25 @@ def run_all(jobs: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
 
 async def get(address: Address, start: int, stop: int) -> Reply:
     """Bytes `start` to `stop`, or as many of them as the file has."""
+    return await _retried(address, partial(_get_object if address.scheme == "s3" else _get_page, address, start, stop))
+
+
+async def _retried(address: Address, request: Callable[[], Awaitable[Result]]) -> Result:
+    """The clients' own messages can hold the whole address, so only their kinds are passed on."""
     for attempt in range(ATTEMPTS):
         try:
-            async with _slots(os.getpid()):
-                return await (_get_object if address.scheme == "s3" else _get_page)(address, start, stop)
+            async with _slots(os.getpid(), AT_ONCE):
+                return await request()
         except _Passing as error:
             failure = error
-        # Their messages can hold the whole address.
+        except TokenreelError:
+            raise
+        except (aiohttp.ClientPayloadError, asyncio.IncompleteReadError):
+            failure = _Passing("the reply was cut short")
+        except (aiohttp.ClientSSLError, aiohttp.TooManyRedirects, ValueError) as error:
+            raise FileProblem(f"{address} cannot be requested ({type(error).__name__}). Check the address") from None
         except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
-            if isinstance(error, TokenreelError):
-                raise
-            is_cut = isinstance(error, aiohttp.ClientPayloadError)
-            failure = _Passing(
-                "the reply was cut short" if is_cut else f"the connection failed ({type(error).__name__})"
-            )
+            failure = _Passing(f"the connection failed ({type(error).__name__})")
         if attempt + 1 < ATTEMPTS:
             pause = max(failure.pause, FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.75, 1.25))
             await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
@@ -93,40 +107,66 @@ async def get(address: Address, start: int, stop: int) -> Reply:
 
 
 def listing(pattern: Address) -> list[Address]:
-    """The files that a glob matches. Of a web server, those that its index pages link to."""
+    """The files that a glob matches. fsspec's own glob passes over a folder that it fails to list."""
+    start = _WILDCARD.split(pattern.path)[0]
+    folder = pattern._replace(path=start.rpartition("/")[0] + "/")
+    is_deep = "/" in pattern.path[len(start) :] or "**" in pattern.path
+    if pattern.scheme == "s3":
+        request = partial(_keys, pattern._replace(path=start), is_deep)
+    else:
+        request = partial(_hub_paths, folder, is_deep) if pattern.scheme == "hf" else partial(_linked_paths, folder)
+    (paths,) = run_all([_retried(folder, request)])
+    wanted = re.compile(glob_translate(pattern.path))
+    return [pattern._replace(path=path) for path in paths if wanted.match(path)]
+
+
+async def _keys(start: Address, is_deep: bool) -> list[str]:
+    async with _s3_client(start) as (client, payer):
+        pages = client.get_paginator("list_objects_v2").paginate(
+            Bucket=start.host, Prefix=start.path[1:], **({} if is_deep else {"Delimiter": "/"}), **payer
+        )
+        return [f"/{each['Key']}" async for page in pages for each in page.get("Contents", ())]
+
+
+async def _hub_paths(folder: Address, is_deep: bool) -> list[str]:
+    system = fsspec.filesystem("hf", skip_instance_cache=True)
+    name = f"{folder.host}{folder.path}".rstrip("/")
     try:
-        if pattern.scheme.startswith("http"):
-            folder = pattern.beside("")
-            found = _system("http", os.getpid()).ls(folder.url, detail=False)
-            names = (Address.parsed(url) for url in found)
-            return [
-                pattern.beside(each.name)
-                for each in names
-                if each.path == folder.path + each.name and Path(each.name).match(pattern.name)
-            ]
-        system = _system(_s3_kind() if pattern.scheme == "s3" else "hf", os.getpid())
-        system.invalidate_cache()
-        found = system.glob(f"{pattern.host}{pattern.path}", detail=True)
+        found = await asyncio.to_thread(lambda: system.find(name, detail=True).values() if is_deep else system.ls(name))
     except FileNotFoundError:
         return []
-    except TokenreelError:
-        raise
-    except Exception as error:  # Each client raises its own.
-        if pattern.scheme.startswith("http"):
+    except Exception as error:  # Its HTTP client differs between versions.
+        if (response := getattr(error, "response", None)) is not None:
+            _check_status(folder, response.status_code, response.headers)
+        raise FileProblem(f"{folder} cannot be listed ({type(error).__name__}). Name the files") from None
+    return [each["name"].removeprefix(folder.host) for each in found if each["type"] == "file"]
+
+
+async def _linked_paths(folder: Address) -> list[str]:
+    """Those that its index page links to."""
+    session = await _system("http", os.getpid()).set_session()
+    async with session.get(folder.url) as response:
+        _check_status(folder, response.status, response.headers)
+        if response.status != 200 or response.content_type != "text/html":
             return []
-        raise FileProblem(
-            f"{pattern} cannot be listed ({type(error).__name__}). Check your credentials, or name the files"
-        ) from None
-    return [
-        pattern._replace(path=name.removeprefix(pattern.host))
-        for name, facts in found.items()
-        if facts["type"] == "file"
-    ]
+        page = bytearray()
+        async for chunk in response.content.iter_any():
+            page += chunk
+            if len(page) > _LARGEST_PAGE:
+                raise FileProblem(f"{folder}: its index page is too long. Name the files")
+    links = _LINK.findall(page.decode(errors="replace"))
+    found = (Address.parsed(urljoin(folder.url, html.unescape(link))) for link in links)
+    return sorted({each.path for each in found if each.host == folder.host and each.path == folder.path + each.name})
 
 
 @cache
-def _slots(process: int) -> asyncio.Semaphore:
-    return asyncio.Semaphore(AT_ONCE)
+def _slots(process: int, count: int) -> asyncio.Semaphore:
+    return asyncio.Semaphore(count)
+
+
+@cache
+def _connecting(process: int) -> asyncio.Lock:
+    return asyncio.Lock()
 
 
 @cache
@@ -135,13 +175,8 @@ def _system(kind: str, process: int) -> Any:
     if kind == "http":
         timeout = aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
         return fsspec.filesystem(
-            "http",
-            skip_instance_cache=True,
-            use_listings_cache=False,
-            client_kwargs={"timeout": timeout, "trust_env": True},
+            "http", skip_instance_cache=True, client_kwargs={"timeout": timeout, "trust_env": True}
         )
-    if kind == "hf":
-        return fsspec.filesystem("hf", skip_instance_cache=True)
     settings = {"max_pool_connections": AT_ONCE, "retries": {"total_max_attempts": 1}, "read_timeout": _SILENT_SECONDS}
     return fsspec.filesystem("s3", skip_instance_cache=True, anon=kind == "public s3", config_kwargs=settings)
 
@@ -149,10 +184,14 @@ def _system(kind: str, process: int) -> Any:
 @cache
 def _s3_kind() -> str:
     require("remote", "s3fs")
+    import botocore.exceptions
     import botocore.session
 
     has_own = fsspec.config.conf.get("s3", {}).keys() & {"key", "profile"}
-    return "s3" if has_own or botocore.session.get_session().get_credentials() else "public s3"
+    try:
+        return "s3" if has_own or botocore.session.get_session().get_credentials() else "public s3"
+    except botocore.exceptions.BotoCoreError as error:
+        raise FileProblem(f"your AWS credentials cannot be loaded ({type(error).__name__})") from None
 
 
 async def _get_page(address: Address, start: int, stop: int) -> Reply:
@@ -164,8 +203,6 @@ async def _get_page(address: Address, start: int, stop: int) -> Reply:
         try:
             length, size = _promised(address, response.status, found, start, stop)
             contents = await response.content.readexactly(length)
-        except asyncio.IncompleteReadError:
-            raise _Passing("the reply was cut short") from None
         except TokenreelError:
             # Or the rest of the file would be read.
             response.close()
@@ -173,37 +210,65 @@ async def _get_page(address: Address, start: int, stop: int) -> Reply:
     return Reply(contents, size, found.get("etag") or found.get("last-modified", ""))
 
 
-async def _get_object(address: Address, start: int, stop: int) -> Reply:
-    from botocore.exceptions import BotoCoreError, ClientError
+@asynccontextmanager
+async def _s3_client(address: Address) -> AsyncIterator[tuple[Any, dict[str, str]]]:
+    """The client, and what each request must say of who pays."""
+    kind = _s3_kind()
+    from botocore import exceptions
 
-    system = _system(_s3_kind(), os.getpid())
     try:
-        client = await system.get_s3(address.host) if system._s3 else await system.set_session()
-        response = await client.get_object(
-            Bucket=address.host, Key=address.path[1:], Range=f"bytes={start}-{stop - 1}", **system.req_kw
-        )
-        async with response["Body"] as body:
-            facts = response["ResponseMetadata"]
-            length, size = _promised(address, facts["HTTPStatusCode"], facts["HTTPHeaders"], start, stop)
-            contents = await body.read()
-    except ClientError as error:
+        system = _system(kind, os.getpid())
+        # Or, in older versions of s3fs, each of the first requests would make a client of its own.
+        async with _connecting(os.getpid()):
+            await system.set_session()
+            client = await system.get_s3(address.host)
+        yield client, system.req_kw
+    except exceptions.ClientError as error:
         facts = error.response["ResponseMetadata"]
-        return Reply(b"", _promised(address, facts["HTTPStatusCode"], facts.get("HTTPHeaders", {}), start, stop)[1], "")
-    except BotoCoreError as error:
-        raise _Passing(f"the request failed ({type(error).__name__})") from None
+        _check_status(address, status := facts["HTTPStatusCode"], facts.get("HTTPHeaders", {}))
+        if status == 416:
+            raise _PastTheEnd from None
+        raise FileProblem(f"{address}: the server answered {status}. Check the address and your credentials") from None
+    except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError) as error:
+        raise _Passing(f"the connection failed ({type(error).__name__})") from None
+    except exceptions.BotoCoreError as error:
+        raise FileProblem(
+            f"{address} cannot be requested ({type(error).__name__}). Check the address and your credentials"
+        ) from None
+
+
+async def _get_object(address: Address, start: int, stop: int) -> Reply:
+    try:
+        async with _s3_client(address) as (client, payer):
+            response = await client.get_object(
+                Bucket=address.host, Key=address.path[1:], Range=f"bytes={start}-{stop - 1}", **payer
+            )
+            async with response["Body"] as body:
+                facts = response["ResponseMetadata"]
+                length, size = _promised(address, facts["HTTPStatusCode"], facts["HTTPHeaders"], start, stop)
+                contents = await body.read()
+    except _PastTheEnd:
+        return Reply(b"", 0, "")
     if len(contents) != length:
         raise _Passing("the reply was cut short")
     return Reply(contents, size, response.get("ETag", ""))
 
 
+def _check_status(address: Address, status: int, headers: Mapping[str, str]) -> None:
+    """A client's error is left out as the cause: it quotes the server, which may quote the key."""
+    if status in _PASSING:
+        raise _Passing(f"the server answered {status}", headers.get("retry-after", "")) from None
+    if status in (404, 410):
+        raise MissingFile(f"{address}: no such file") from None
+    if status in (401, 403):
+        raise Forbidden(
+            f"{address}: the server refuses it ({status}). Check the address and your credentials"
+        ) from None
+
+
 def _promised(address: Address, status: int, headers: Mapping[str, str], start: int, stop: int) -> tuple[int, int]:
     """The length of a reply that answers this request, and the size of the file."""
-    if status in _PASSING:
-        raise _Passing(f"the server answered {status}", headers.get("retry-after", ""))
-    if status in (404, 410):
-        raise MissingFile(f"{address}: no such file")
-    if status in (401, 403):
-        raise Forbidden(f"{address}: the server refuses it ({status}). Check the address and your credentials")
+    _check_status(address, status, headers)
     # It ends before `start`.
     if status == 416:
         return 0, 0

@@ -1,0 +1,172 @@
+"""A web server and an S3 server on loopback, which count what they send and fail on demand."""
+
+import hashlib
+import json
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+_HUB_FILE = re.compile(r"/datasets/lab/tokens/resolve/main(/.*)")
+_HUB_API = re.compile(r"/api/datasets/lab/tokens(?:/tree/main(/.*)?|(/revision/main)?)")
+
+
+class Served(NamedTuple):
+    path: str
+    query: str
+    authorization: str
+    status: int
+    size: int
+
+
+class Server(ThreadingHTTPServer):
+    """Serves a folder, also as the hub's dataset lab/tokens.
+
+    `fault` is called with each request's path and Range, and may give a status, a server to redirect to, or the
+    name of a misbehaviour.
+    """
+
+    request_queue_size = 256
+
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
+        self.log, self.fault, self.lists = [], lambda path, wanted: None, True
+        self.retry_after = 0
+
+    def reply(self, method, target, headers):
+        """Its status, headers and body."""
+        path = unquote(target.partition("?")[0])
+        if api := _HUB_API.fullmatch(path):
+            return self._hub_reply(api[1] or "/", "/tree/" in path, "recursive=true" in target.lower())
+        path = hub[1] if (hub := _HUB_FILE.fullmatch(path)) else path
+        local = self.folder / path.lstrip("/")
+        if local.is_dir() and self.lists:
+            links = (f'<a href="{quote(each.name)}{"/" * each.is_dir()}">{each.name}</a>' for each in local.iterdir())
+            return 200, {"Content-Type": "text/html"}, f'<html><a href="../">..</a>{"".join(links)}'.encode()
+        if not local.is_file():
+            return 404, {}, b""
+        facts = local.stat()
+        size, given = facts.st_size, {"ETag": f'"{facts.st_ino}-{facts.st_mtime_ns}"'}
+        if not (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", headers.get("Range", ""))):
+            return 200, given, local.read_bytes()
+        start, stop = int(wanted[1]), min(size, int(wanted[2]) + 1)
+        if start >= size:
+            return 416, {}, b""
+        with local.open("rb") as file:
+            file.seek(start)
+            return 206, given | {"Content-Range": f"bytes {start}-{stop - 1}/{size}"}, file.read(stop - start)
+
+    def _hub_reply(self, path, is_tree, is_deep):
+        folder, found = self.folder / path.lstrip("/"), {"id": "lab/tokens", "sha": "0" * 40}
+        if not folder.is_dir():
+            return 404, {"X-Error-Code": "EntryNotFound"}, b""
+        if is_tree:
+            found = [
+                {
+                    "type": "directory" if each.is_dir() else "file",
+                    "path": str(each.relative_to(self.folder)),
+                    "size": each.stat().st_size,
+                    "oid": hashlib.sha1(each.name.encode()).hexdigest(),
+                }
+                for each in (folder.rglob("*") if is_deep else folder.iterdir())
+            ]
+        return 200, {"Content-Type": "application/json"}, json.dumps(found).encode()
+
+    def fail(self, fault, times=None):
+        """Answers the next requests with `fault`, or all of them."""
+        left = iter(range(times or 10**9))
+        self.fault = lambda path, wanted: None if next(left, None) is None else fault
+
+    @property
+    def sent(self):
+        return sum(each.size for each in self.log)
+
+    def handle_error(self, request, client_address):
+        """Clients hang up on purpose."""
+
+
+class Bucket(Server):
+    """moto's S3, behind the same counters and faults. The folder's files are in the bucket `tokens`."""
+
+    def __init__(self, folder):
+        from moto.server import create_backend_app
+
+        super().__init__(folder)
+        self._app, self._lock = create_backend_app("s3"), threading.Lock()
+        assert self._call("PUT", "/tokens", {}).status_code == 200
+        for path in folder.rglob("*"):
+            if path.is_file():
+                self.put(path.relative_to(folder), path.read_bytes())
+
+    def put(self, key, contents):
+        assert self._call("PUT", f"/tokens/{key}", {}, contents).status_code == 200
+
+    def _call(self, method, target, headers, body=None):
+        headers = {"Authorization": "AWS4-HMAC-SHA256 Credential=a/20260101/us-east-1/s3/aws4_request", **headers}
+        with self._lock:
+            return self._app.test_client().open(target, base_url=self.url, method=method, headers=headers, data=body)
+
+    def reply(self, method, target, headers):
+        response = self._call(method, target, headers)
+        left_out = ("content-length", "date", "server")
+        given = {name: value for name, value in response.headers if name.lower() not in left_out}
+        return response.status_code, {name.title(): value for name, value in given.items()}, response.data
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        path, _, query = self.path.partition("?")
+        asked = {name.title(): value for name, value in self.headers.items()}
+        fault = self.server.fault(path, asked.get("Range"))
+        if fault == "hang up":
+            self.close_connection = True
+            return
+        if fault == "ignore range":
+            asked.pop("Range", None)
+        elif fault == "other range":
+            start, last = map(int, re.findall(r"\d+", asked["Range"]))
+            asked["Range"] = f"bytes={start + 2}-{last + 2}"
+        if isinstance(fault, int):
+            # As S3 does, it quotes the credentials.
+            body = f"<Error><Code>Failed</Code><Message>{asked.get('Authorization')}</Message></Error>".encode()
+            status, headers = fault, {"Retry-After": self.server.retry_after}
+        elif isinstance(fault, Server):
+            status, headers, body = 302, {"Location": fault.url + path}, b""
+        else:
+            status, headers, body = self.server.reply(self.command, self.path, asked)
+        if fault == "no version":
+            headers.pop("ETag", None)
+        elif fault == "compress":
+            headers["Content-Encoding"] = "gzip"
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, value)
+        if fault == "cut":
+            body, self.close_connection = body[: len(body) // 2], True
+        self.server.log.append(Served(path, query, asked.get("Authorization", ""), status, len(body)))
+        self.end_headers()
+        if fault == "ignore range":
+            # It never finishes a large file, so a client that waits for all of it cannot get it.
+            body, self.close_connection = body[:100_000], True
+        self.wfile.write(body if self.command == "GET" else b"")
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def running(server):
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        yield server
+    finally:
+        server.shutdown()
+        server.server_close()
