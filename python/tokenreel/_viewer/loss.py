@@ -1,4 +1,4 @@
-"""Reads a loss curve, as Weights & Biases and TensorBoard export it."""
+"""Reads a loss curve, as Weights & Biases, TensorBoard and Hugging Face's Trainer write it."""
 
 import csv
 import json
@@ -18,7 +18,15 @@ MOST_BYTES = 1 << 29
 _MOST_TITLE_LINES = 20
 # Weights & Biases counts its own `Step` by calls, so the trainer's count comes first.
 _STEP_NAMES = ("global_step", "iteration_step", "iteration", "iter", "step", "steps", "_step")
-_NO_CURVE = re.compile(r"__(min|max)$|scale")
+# Others, such as `eval/step`, count something else.
+_TRAINING_PREFIX = re.compile(r"^train(er)?/")
+# Without spaces and marks. Beside `loss`, Hugging Face's `train_loss` is the mean of the whole run.
+_LOSS_NAMES = ("loss", "lmloss", "crossentropyloss", "celoss", "trainloss", "trainingloss")
+# The columns that tell apart the curves of a file that has a row for each value.
+_RUN_NAMES = ("run", "run_id", "run_name")
+_TAG_NAMES = ("tag", "metric", "key", "split")
+_AFTER_RUN = " - "
+_NO_CURVE = re.compile(r"__(min|max)$|scale|vs samples")
 _NO_TRAINING = re.compile(r"(?<![a-z])(val|valid|validation|eval|test)(?![a-z])")
 _GROUPED_DIGITS = re.compile(r"\d{1,3}([,. '\u00a0\u202f]\d{3})+")
 
@@ -39,13 +47,24 @@ def read_loss(path: Path, column: str | None, num_steps: int) -> Loss:
     if "\0" in text:
         raise InvalidInput(f"{path} is not text in UTF-8. Export the loss as CSV or JSONL")
     read = _json_rows if text.lstrip()[:1] in ("{", "[") else _csv_rows
-    names = list(dict.fromkeys(chain.from_iterable(row for _, row in read(path, text))))
-    step_name, loss_name = _step_column(names), _loss_column(path, names, column)
+    names = _names(read(path, text))
+    if not names:
+        raise InvalidInput(f"{path} has {'a header but ' * (read is _csv_rows)}no rows. Export the loss again")
+    run_name = _dividing_column(read(path, text), names, _RUN_NAMES, may_be_numbers=True)
+    tag_name = _dividing_column(read(path, text), names, _TAG_NAMES, may_be_numbers=False)
+    dividers = [name for name in (run_name, tag_name) if name]
+
+    def rows() -> Rows:
+        return _widened(read(path, text), names, run_name, tag_name) if dividers else read(path, text)
+
+    curves = _names(rows()) if dividers else names
+    loss_name = _loss_column(path, curves, column, dividers)
+    step_name = _step_column([name for name in curves if _run_of(name) in ("", _run_of(loss_name))])
     if step_name is None:
         raise InvalidInput(f"{path} has no column of steps, only {reprlib.repr(names)}")
     points = {
         _step(path, line, row.get(step_name)): _value(path, line, row[loss_name])
-        for line, row in read(path, text)
+        for line, row in rows()
         if row.get(loss_name) not in (None, "")
     }
     steps = sorted(step for step in points if 1 <= step <= num_steps)
@@ -58,11 +77,58 @@ def read_loss(path: Path, column: str | None, num_steps: int) -> Loss:
     return Loss(np.array(steps), np.array([points[step] for step in steps]))
 
 
+def _names(rows: Rows) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(row for _, row in rows)))
+
+
+def _run_of(name: str) -> str:
+    """Weights & Biases names a column `RUN - metric`."""
+    return name.rpartition(_AFTER_RUN)[0]
+
+
+def _metric_of(name: str) -> str:
+    return name.rpartition(_AFTER_RUN)[2].strip().lower()
+
+
+def _dividing_column(rows: Rows, names: Sequence[str], usual: Sequence[str], *, may_be_numbers: bool) -> str | None:
+    """The first of the `usual` columns that has several values."""
+    labels: dict[str, set[str]] = {name: set() for name in names if name.lower().replace(" ", "_") in usual}
+    for _, row in rows if labels else ():
+        for name, seen in labels.items():
+            if len(seen) < 2 and (cell := row.get(name)) not in (None, "") and (may_be_numbers or _is_word(cell)):
+                seen.add(str(cell))
+    return next((name for name, seen in labels.items() if len(seen) > 1), None)
+
+
+def _is_word(cell: Any) -> bool:
+    try:
+        float(str(cell).replace(",", "."))
+    except ValueError:
+        return True
+    return False
+
+
+def _widened(rows: Rows, names: Sequence[str], run_name: str | None, tag_name: str | None) -> Rows:
+    """With a column for each run and tag, named as Weights & Biases would."""
+    steps = {name for name in names if _step_column([name])}
+    for line, row in rows:
+        run, tag = (row.pop(name, None) if name else None for name in (run_name, tag_name))
+        prefix, wide = "" if run in (None, "") else f"{run}{_AFTER_RUN}", {}
+        for name, cell in row.items():
+            metric = name if not tag else tag if name.lower() == "value" else f"{tag}/{name}"
+            wide[name if name in steps else f"{prefix}{metric}"] = cell
+        yield line, wide
+
+
 def _json_rows(path: Path, text: str) -> Rows:
     is_array = text.lstrip().startswith("[")
-    for number, line in enumerate([text] if is_array else text.split("\n"), 1):
+    is_trainer_state = not is_array and '"log_history"' in text
+    for number, line in enumerate([text] if is_array or is_trainer_state else text.split("\n"), 1):
+        if not line.strip():
+            continue
         try:
-            rows = [] if not line.strip() else json.loads(line) if is_array else [json.loads(line)]
+            parsed = json.loads(line)
+            rows = parsed.get("log_history", ()) if is_trainer_state else parsed if is_array else [parsed]
             for row in rows:
                 yield number, row if isinstance(row, dict) else dict(zip(("time", "step", "value"), row, strict=True))
         except (ValueError, TypeError, RecursionError) as error:
@@ -92,21 +158,35 @@ def _csv_rows(path: Path, text: str) -> Rows:
 
 
 def _step_column(names: Sequence[str]) -> str | None:
-    ends = {name.strip().lower().rpartition("/")[2].replace(" ", "_"): name for name in reversed(names)}
+    ends = {_TRAINING_PREFIX.sub("", _metric_of(name)).replace(" ", "_"): name for name in reversed(names)}
     return next((ends[usual] for usual in _STEP_NAMES if usual in ends), None)
 
 
-def _loss_column(path: Path, names: Sequence[str], column: str | None) -> str:
+def _loss_column(path: Path, names: Sequence[str], column: str | None, dividers: Sequence[str]) -> str:
     if column is not None:
         fitting = [name for name in names if name.lower() == column.strip().lower()]
+        fitting = fitting or [name for name in names if _metric_of(name) == column.strip().lower()]
     else:
-        losses = [name for name in names if "loss" in name.lower() and not _NO_CURVE.search(name.lower())]
-        fitting = [name for name in losses if not _NO_TRAINING.search(name.lower())] or losses
-        fitting = fitting or [name for name in names if name.lower() == "value"]
+        losses = [name for name in names if "loss" in _metric_of(name) and not _NO_CURVE.search(_metric_of(name))]
+        fitting = _best_known([name for name in losses if not _NO_TRAINING.search(_metric_of(name))] or losses)
+        fitting = fitting or [name for name in names if _metric_of(name) == "value"]
     if len(fitting) != 1:
         problem = "several columns of loss" if fitting else f"no column {column or 'of loss'}"
+        if dividers:
+            problem = f"several curves, told apart by {' and '.join(dividers)}"
         raise InvalidInput(f"{path} has {problem}. Give --loss-column as one of: {', '.join((fitting or names)[:40])}")
     return fitting[0]
+
+
+def _best_known(losses: Sequence[str]) -> list[str]:
+    """Of each run's losses, those with the most usual name."""
+
+    def rank(name: str) -> int:
+        plain = re.sub(r"[ _-]", "", _TRAINING_PREFIX.sub("", _metric_of(name)))
+        return _LOSS_NAMES.index(plain) if plain in _LOSS_NAMES else len(_LOSS_NAMES)
+
+    best = {_run_of(name): rank(name) for name in sorted(losses, key=rank, reverse=True)}
+    return [name for name in losses if rank(name) == best[_run_of(name)]]
 
 
 def _step(path: Path, line: int, cell: Any) -> int:
