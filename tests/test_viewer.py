@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import math
 import os
 import re
 import shutil
@@ -12,11 +13,12 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import cli, json_lines, write_indexed, write_sparse
+from support import cli, json_lines, refused, write_flat, write_indexed, write_sparse
 from tables import random_pairs, rebel_columns, write_table
 
 import tokenreel as tr
 from tokenreel._tokenizer import decoder_for
+from tokenreel._viewer.views import RunViews
 
 GPT2 = "openai-community/gpt2"
 HOSTILE = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'> \x1b[2J \u202eesrever"
@@ -24,10 +26,10 @@ SPIKE = 23
 
 
 @contextmanager
-def serving(folder, *arguments):
+def serving(folder, *arguments, **options):
     command = [sys.executable, "-m", "tokenreel", "view", *map(str, arguments), "--port", "0"]
     environment = os.environ | {"TOKENREEL_CACHE": str(folder / "cache")}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder, env=environment) as server:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder, env=environment, **options) as server:
         try:
             yield re.search(r"http://\S+", server.stdout.readline())[0]
         finally:
@@ -48,7 +50,8 @@ def folder(tmp_path_factory):
     (folder / "loss.csv").write_text(
         "step,loss\n" + "".join(f"{step},{3 - step / 50 + 2 * (step == SPIKE)}\n" for step in range(1, 51))
     )
-    write_table(folder / "pairs.parquet", rebel_columns(random_pairs(5)) | {"llama_chosen": [HOSTILE] * 5})
+    odd = {"llama_chosen": [HOSTILE] * 5, "response_0_reward": [[math.nan, None]] * 5}
+    write_table(folder / "pairs.parquet", rebel_columns(random_pairs(5)) | odd)
     return folder
 
 
@@ -187,6 +190,70 @@ def test_runs_side_by_side(page, address, folder, run):
     expect(page.locator(".columns .error")).to_contain_text("no step 31")
 
 
+def test_the_step_and_the_view_last(page, address):
+    page.goto(f"{address}#step=9")
+    for tab, title in (("Documents", "Document 0"), ("Side by side", "Step 9")):
+        page.get_by_role("link", name=tab).click()
+        settled(page, title)
+    page.get_by_label("Run", exact=True).focus()
+    page.get_by_label("Run", exact=True).select_option("1")
+    settled(page, "Step 9 · b")
+    page.keyboard.press("ArrowRight")
+    settled(page, "Step 10 · b")
+    expect(page.locator(".columns > section")).to_have_count(2)
+
+
+def test_a_sparse_loss_that_fails_and_a_run_without_one(page, folder, tmp_path):
+    (tmp_path / "loss.csv").write_text("step,loss\n10,3\n20,2.5\n30,nan\n40,nan\n50,nan")
+    turned = json.loads((folder / "a.json").read_text()) | {"data": ["code", "web"], "weights": [1, 3]}
+    (folder / "turned.json").write_text(json.dumps(turned))
+    with (
+        open(tmp_path / "errors", "w") as errors,
+        serving(folder, "a.json", "turned.json", "--loss", tmp_path / "loss.csv", stderr=errors) as address,
+    ):
+        page.goto(f"{address}#step=23")
+        expect(page.locator(".toolbar")).to_contain_text("no loss logged; it was 2.5 at step 20")
+        expect(page.locator(".failure")).to_have_count(1)
+        page.locator(".spikes", has_text="Not finite").get_by_role("link").click()
+        expect(page.locator(".toolbar")).to_contain_text("loss nan; a spike may come from any of steps 21 to 30")
+        page.get_by_role("link", name="Side by side").click()
+        expect(page.locator(".sources span")).to_have_text(["web", "code", "code", "web"])
+        expect(page.locator(".sources i")).to_have_class([f"swatch colour-{number}" for number in (0, 1, 1, 0)])
+    assert "no loss curve for turned." in (tmp_path / "errors").read_text()
+
+
+def test_a_flat_file_has_its_documents_from_the_start(tmp_path):
+    np.array([5, 6, 9, 7, 9] * 20, "<u2").tofile(tmp_path / "a.npy")
+    run = tr.sequential(
+        tmp_path / "a.npy", dtype="uint16", eos=9, seq_len=4, batch_size=2, cache_dir=tmp_path / "cache"
+    )
+    views = RunViews("a", run, None, {})
+    views.prepare()
+    assert [piece["document"] for piece in views.sample({"sample": "0"})["pieces"]] == [0, 1]
+
+
+def test_a_long_document_links_each_step_once(tmp_path):
+    run = tr.sequential(write_indexed(tmp_path / "a", [range(1001)]), seq_len=4, batch_size=2)
+    answer = RunViews("a", run, None, {}).document({"document": "0"})
+    assert answer["readers"] == [[step, 2 * (step - 1)] for step in range(1, 51)]
+    assert (answer["total"], answer["total_steps"], answer["steps"]) == (250, 125, list(range(1, 126)))
+
+
+def test_messages_say_what_a_reader_of_the_page_can_do(tmp_path):
+    write_flat(tmp_path / "a.npy", 100)
+    views = RunViews("a", tr.sequential(tmp_path / "a.npy", dtype="uint16", seq_len=4, batch_size=2), None, {})
+    with refused("start the viewer again with the id that delimits"):
+        views.document({"document": "0"})
+    with refused("only ids such as [464, 2068]"):
+        views.find({"q": "text"})
+
+
+def test_which_requests_wait_their_turn(run):
+    is_costly = RunViews("a", run, None, {}).is_costly
+    assert [view for view in RunViews.VIEWS if is_costly(view, {})] == ["document", "find"]
+    assert [view for view in RunViews.VIEWS if is_costly(view, {"sort": "repetition"})] == ["step", "document", "find"]
+
+
 @pytest.mark.parametrize("place", ["view=document&document=7", "run=2&pair=3"])
 def test_corpus_text_stays_text(page, address, place):
     page.goto(f"{address}#{place}")
@@ -202,6 +269,10 @@ def test_pairs_are_side_by_side(page, address):
     chosen, rejected = (page.locator(f".{name}").bounding_box() for name in ("chosen", "rejected"))
     assert (chosen["y"], chosen["x"] + chosen["width"] < rejected["x"]) == (rejected["y"], True)
     expect(page.locator("summary").last).to_contain_text("0.75, 0.125")
+    expect(page.locator("summary").first).to_contain_text("NaN, none")
+    page.set_viewport_size({"width": 400, "height": 800})
+    chosen, rejected = (page.locator(f".{name}").bounding_box() for name in ("chosen", "rejected"))
+    assert (chosen["x"], chosen["y"] + chosen["height"] < rejected["y"]) == (rejected["x"], True)
 
 
 def test_a_notebook_shows_text_as_text(page, tmp_path):

@@ -13,7 +13,7 @@ import click
 from tokenreel._arguments import absolute_path
 from tokenreel._cli.target import Target, takes_target
 from tokenreel._corpus import listed
-from tokenreel._errors import InvalidInput
+from tokenreel._errors import InvalidInput, warn
 from tokenreel._extras import require
 from tokenreel._pairs import Pairs
 from tokenreel._subjects import holds_pairs, open_data
@@ -27,7 +27,7 @@ from tokenreel._subjects import holds_pairs, open_data
     show_default=True,
     help="On 127.0.0.1; 0 takes any that is free.",
 )
-@click.option("--loss", multiple=True, metavar="FILE", help="CSV or JSONL of step and loss. Repeat it for each run.")
+@click.option("--loss", multiple=True, metavar="FILE", help="CSV or JSON of step and loss. Repeat it for each run.")
 @click.option("--loss-column", multiple=True, help="Which column holds the loss. Repeat it for each run.")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @takes_target
@@ -48,7 +48,12 @@ def view(target: Target, port: int, loss: Sequence[str], loss_column: Sequence[s
         raise InvalidInput(
             f"give --loss once for each of the first runs, of which there are {len(runs)}, and --loss-column once or as often"
         )
+    if 0 < count < len(runs):
+        warn(
+            f"there is no loss curve for {', '.join(list(runs)[count:])}. Give --loss once for each run, in their order"
+        )
     subjects: list[RunViews | PairViews] = []
+    palette: dict[str, int] = {}
     for number, (name, run) in enumerate(runs.items()):
         run._drop_unusable_tokenizer("showing ids")
         if run._tokenizer is not None:
@@ -59,10 +64,8 @@ def view(target: Target, port: int, loss: Sequence[str], loss_column: Sequence[s
             if number < count
             else None
         )
-        subjects.append(views := RunViews(name, run, curve))
-        # What is slow the first time shows its progress here, and not as a page that hangs.
-        run._order.build()
-        views.timeline({})
+        subjects.append(views := RunViews(name, run, curve, palette))
+        views.prepare()
     subjects += [PairViews(Path(name).name, pairs) for name, pairs in sets.items()]
 
     def announce(address: str) -> None:

@@ -57,9 +57,11 @@ def make_app(subjects: Sequence[RunViews | PairViews]) -> Starlette:
         subject, view = by_number.get(request.path_params["subject"]), request.path_params["view"]
         if subject is None or view not in subject.VIEWS:
             return _json({"error": "there is no such run or view"}, 404)
-        is_costly = view in subject.COSTLY
+        is_costly = subject.is_costly(view, request.query_params)
         if is_costly and not is_free.acquire(timeout=10):
-            return _json({"error": "another search is under way. Try again once it has ended"}, 429)
+            return _json(
+                {"error": "a search, a sort or a document's look-up is under way. Try again once it has ended"}, 429
+            )
         try:
             with collected_warnings() as warnings:
                 content = getattr(subject, view)(request.query_params)

@@ -1,5 +1,6 @@
 """What the page asks for. Every answer has a bounded size."""
 
+import math
 import re
 import reprlib
 from collections.abc import Iterator, Mapping
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from tokenreel._arguments import position
 from tokenreel._corpus import Corpus
 from tokenreel._display import SHOWN_TOKENS, cells, decoder_of, described, matched, short_names
-from tokenreel._errors import InvalidInput
+from tokenreel._errors import InvalidInput, warn
 from tokenreel._pairs import Pairs
 from tokenreel._run import Run
 from tokenreel._safe_text import safe
@@ -27,7 +28,8 @@ MOST_QUERY_CHARACTERS = 2000
 _MOST_AT_ONCE = 16
 _LISTED = 50
 _MARKED = 20_000
-_MOST_STEPS = 500
+_MOST_ITEMS = 500
+_TICKS = 1000
 _MOST_SORTED_TOKENS = 1 << 28
 _NEIGHBOURS = 64
 _MOST_CHARACTERS = 100_000
@@ -42,12 +44,27 @@ def number(given: Parameters, name: str, default: int | None = None) -> int:
 
 class RunViews:
     VIEWS = ("timeline", "step", "sample", "document", "find")
-    # These read a whole corpus or order.
-    COSTLY = ("find",)
 
-    def __init__(self, name: str, run: Run, loss: Loss | None) -> None:
+    def __init__(self, name: str, run: Run, loss: Loss | None, palette: dict[str, int]) -> None:
+        """Runs that share a `palette` give a source the same colour."""
         self.name, self._run, self._loss, self._corpora = name, run, loss, list(run.sources.values())
+        self._palette = palette
         self._by_repetition, self._readers = lru_cache(8)(self._sort), lru_cache(64)(self._find_readers)
+
+    def prepare(self) -> None:
+        """Does what is slow the first time, so that it shows its progress in the terminal and the page does not hang."""
+        self._run._order.build()
+        # Finding a remote corpus's documents could fetch all of it.
+        for corpus in (corpus for corpus in self._corpora if not corpus._is_remote):
+            try:
+                corpus._known_documents(may_build=True)
+            except InvalidInput as error:
+                warn(f"the documents of {corpus.name} cannot be shown: {error}")
+        self.timeline({})
+
+    def is_costly(self, view: str, given: Parameters) -> bool:
+        """Whether it may read a whole corpus, order or batch."""
+        return view in ("find", "document") or (view == "step" and given.get("sort") == "repetition")
 
     def summary(self) -> dict[str, Any]:
         run = self._run
@@ -62,7 +79,7 @@ class RunViews:
 
     @cached_property
     def _timeline(self) -> dict[str, Any]:
-        return timeline(self._run, self._loss)
+        return timeline(self._run, self._loss, self._palette)
 
     def timeline(self, _: Parameters) -> dict[str, Any]:
         return self._timeline
@@ -74,11 +91,11 @@ class RunViews:
         start = position("start", number(given, "start", 0), len(samples))
         stop = min(len(samples), start + min(_MOST_AT_ONCE, max(1, SHOWN_TOKENS // self._run._width)))
         chosen = self._by_repetition(step)[start:stop] if given.get("sort") == "repetition" else samples[start:stop]
-        sequences, logged = self._sequences(given), self._loss.values[self._loss.steps == step] if self._loss else []
+        sequences = self._sequences(given)
         return {
             "size": len(samples),
             "next": stop if stop < len(samples) else None,
-            "loss": f"{logged[0]:.5g}" if len(logged) else None,
+            "loss": self._last_loss(step),
             "samples": [described(sample, 0, sequences, "tokens" in given) for sample in self._run._samples(chosen)],
         }
 
@@ -90,9 +107,15 @@ class RunViews:
     def document(self, given: Parameters) -> dict[str, Any]:
         source = position("source", number(given, "source", 0), len(self._corpora))
         corpus, document = self._corpora[source], number(given, "document")
+        if not corpus._can_have_documents:
+            raise InvalidInput(
+                f"{corpus.name} has no document index. To read it by document, start the viewer again "
+                "with the id that delimits its documents, as eos or bos"
+            )
         tokens, readers = corpus.document(document), self._readers(source, document)
         start = position("from", number(given, "from", 0), max(1, len(tokens)))
         shown, steps = tokens[start : start + SHOWN_TOKENS], self._run._clock.steps_of(readers)
+        firsts = np.unique(steps, return_index=True)[1]
         at = number(given, "sample", int(readers[0]) if len(readers) else -1)
         return {
             "documents": corpus.num_documents,
@@ -101,7 +124,9 @@ class RunViews:
             "to": start + len(shown),
             "cells": cells(shown, matched(shown, self._sequences(given)), decoder_of(self._run), "tokens" in given),
             "total": len(readers),
-            "readers": np.column_stack([steps, readers.astype(np.int64)])[:_MOST_STEPS].tolist(),
+            "total_steps": len(firsts),
+            "readers": [[int(steps[first]), int(readers[first])] for first in firsts[:_LISTED]],
+            "steps": self._ticks(steps),
             "earlier": self._neighbour(corpus, document, at, -1),
             "later": self._neighbour(corpus, document, at, 1),
         }
@@ -120,18 +145,34 @@ class RunViews:
             "searched": found.searched,
             "total": found.total,
             "marked": len(found),
-            "steps": steps[np.unique(steps * 1000 // self._run.num_steps, return_index=True)[1]].tolist(),
+            "steps": self._ticks(steps),
             "sightings": list(map(listed, found[start : start + _LISTED])),
             "next": start + _LISTED if start + _LISTED < len(found) else None,
             "unseen_total": found.unseen_total,
             "unseen": list(map(listed, found.unseen[:_LISTED])),
         }
 
+    def _last_loss(self, step: int) -> dict[str, Any] | None:
+        """The last loss logged by `step`, its step, and the first step since the one logged before that."""
+        if self._loss is None or (at := int(np.searchsorted(self._loss.steps, step, "right")) - 1) < 0:
+            return None
+        steps, values = self._loss
+        return {"value": f"{values[at]:.5g}", "step": int(steps[at]), "since": int(steps[at - 1]) + 1 if at else 1}
+
+    def _ticks(self, steps: NDArray[np.int64]) -> list[int]:
+        """As many as the timeline can tell apart."""
+        return list(steps[np.unique(steps * _TICKS // self._run.num_steps, return_index=True)[1]].tolist())
+
     def _query(self, given: Parameters) -> Query:
         """Ids stand in square brackets."""
         if len(text := given.get("q", "")) > MOST_QUERY_CHARACTERS:
             raise InvalidInput(f"the query has {len(text):,} characters; expected at most {MOST_QUERY_CHARACTERS:,}")
         is_ids = re.fullmatch(r"\[[0-9, ]+\]" if self._run._tokenizer else r"\[?[0-9, ]+\]?", text.strip())
+        if text and not is_ids and self._run._tokenizer is None:
+            raise InvalidInput(
+                "this run has no tokenizer, so only ids such as [464, 2068] can be found. "
+                "To find text, start the viewer again with a tokenizer"
+            )
         return list(map(int, re.findall("[0-9]+", text))) if is_ids else text
 
     def _sequences(self, given: Parameters) -> list[Ids]:
@@ -169,10 +210,12 @@ class RunViews:
 
 class PairViews:
     VIEWS = ("pair",)
-    COSTLY = ()
 
     def __init__(self, name: str, pairs: Pairs) -> None:
         self.name, self._pairs = name, pairs
+
+    def is_costly(self, view: str, given: Parameters) -> bool:
+        return False
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -194,7 +237,10 @@ def _made_safe(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _made_safe(each) for name, each in value.items()}
     if isinstance(value, list):
-        return list(map(_made_safe, value[:_MOST_STEPS]))
+        return list(map(_made_safe, value[:_MOST_ITEMS]))
+    if isinstance(value, float) and not math.isfinite(value):
+        # JSON would make it null, which stands for a missing value.
+        return "NaN" if math.isnan(value) else str(value)
     if value is None or isinstance(value, int | float):
         return value
     return safe(str(value)[:_MOST_CHARACTERS]) + "…" * (len(str(value)) > _MOST_CHARACTERS)

@@ -25,7 +25,12 @@ export function toggle(state, name, value, label) {
 
 export function chooser(id, label, names, chosen, address) {
   const options = names.map((name, number) => element("option", { value: number, selected: number === Number(chosen) }, name));
-  return element("select", { id, "aria-label": label, onchange: (event) => (location.hash = address(event.target.value)) }, options);
+  const onchange = (event) => {
+    // With the focus, it would take the arrow keys.
+    event.target.blur();
+    location.hash = address(event.target.value);
+  };
+  return element("select", { id, "aria-label": label, onchange }, options);
 }
 
 export const toolbar = (left, right = []) => element("div", { class: "toolbar" }, left, element("span", { class: "gap" }), right);

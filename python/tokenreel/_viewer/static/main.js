@@ -21,7 +21,7 @@ function timelineOf(run) {
 
 function drawBar(state, run, name) {
   const isRun = subjects[run]?.kind === "run";
-  const tab = (view, label, more = {}) => link(to({ view, ...more }), label, { id: `tab-${view}`, "aria-current": view === name && "page" });
+  const tab = (view, label) => link(to({ view }), label, { id: `tab-${view}`, "aria-current": view === name && "page" });
   const placeholder = subjects[run]?.has_text ? "Find text, or [ids]" : "Find ids";
   const query = element("input", { id: "q", type: "search", value: state.q, placeholder, "aria-label": placeholder, maxlength: 2000 });
   const onsubmit = (event) => {
@@ -31,10 +31,10 @@ function drawBar(state, run, name) {
   };
   const names = subjects.map((subject) => subject.name);
   const hasSeveral = subjects.filter((subject) => subject.kind === "run").length > 1;
-  const tabs = [tab("step", "Steps", { step: state.step }), tab("document", "Documents"), hasSeveral && tab("compare", "Side by side", { step: state.step })];
+  const tabs = [tab("step", "Steps"), tab("document", "Documents"), hasSeveral && tab("compare", "Side by side")];
   bar.replaceChildren(
     element("b", {}, "tokenreel"),
-    names.length > 1 ? chooser("run", "Run", names, run, (run) => to({ run, step: state.step })) : element("span", {}, names[0]),
+    names.length > 1 ? chooser("run", "Run", names, run, (run) => to({ run, view: name === "compare" ? name : null })) : element("span", {}, names[0]),
     element("nav", {}, isRun && tabs),
     element("form", { role: "search", onsubmit }, isRun && query),
   );

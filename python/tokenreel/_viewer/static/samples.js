@@ -1,6 +1,6 @@
 // Samples as text, loaded as they come into view.
 
-import { ask, link, report, to } from "./address.js";
+import { ask, changed, link, report, to } from "./address.js";
 import { counted, digits, element, percent } from "./dom.js";
 
 const REPETITIVE = 0.5;
@@ -44,6 +44,14 @@ export function card(sample, run, timeline) {
   );
 }
 
+function lossFacts(loss, step) {
+  if (!loss) return [];
+  const stepLink = (step) => link(changed({ step }), digits(step));
+  if (loss.step !== step) return [" · no loss logged; it was ", loss.value, " at step ", stepLink(loss.step)];
+  if (loss.since === step) return [` · loss ${loss.value}`];
+  return [` · loss ${loss.value}; a spike may come from any of steps `, stepLink(loss.since), ` to ${digits(step)}`];
+}
+
 export async function batch(run, state, timeline, signal) {
   const { step, sort, q, tokens } = state;
   const page = (start) => ask(run, "step", { step, sort, q, tokens, start }, signal);
@@ -66,5 +74,5 @@ export async function batch(run, state, timeline, signal) {
   signal.addEventListener("abort", () => observer.disconnect());
   const first = await page(0);
   add(first);
-  return { node, facts: [counted(first.size, "sample"), first.loss && `loss ${first.loss}`].filter(Boolean).join(" · ") };
+  return { node, facts: [counted(first.size, "sample"), ...lossFacts(first.loss, first.samples[0].step)] };
 }

@@ -8,6 +8,8 @@ const HEIGHT = 100;
 // How far from a spike a click may land, in pixels.
 const REACH = 8;
 const LABEL_ROWS = 2;
+// The grey of the sources that the legend does not name.
+const OTHERS = 7;
 
 export class Timeline {
   constructor(subject, data, open) {
@@ -42,15 +44,15 @@ export class Timeline {
     const xs = this.data.edges.map((edge) => (WIDTH * edge) / this.steps);
     const outline = (levels) => levels.flatMap((level, bin) => [xs[bin], xs[bin + 1]].map((x) => `${x},${HEIGHT * (1 - level)}`));
     let below = xs.slice(1).map(() => 0);
-    return this.data.series.map(({ shares }, number) => {
+    return this.data.series.map(({ shares, colour }) => {
       const floor = outline(below).reverse();
       below = below.map((level, bin) => level + shares[bin]);
-      return shape("polygon", { class: `colour-${number}`, points: [...outline(below), ...floor].join(" ") });
+      return shape("polygon", { class: `colour-${colour}`, points: [...outline(below), ...floor].join(" ") });
     });
   }
 
   lossBand() {
-    const { points } = this.data.loss;
+    const { points, not_finite: failures } = this.data.loss;
     const values = points.map(([, value]) => value).filter((value) => value !== null);
     const [low, high] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 1];
     // On a linear scale the first steps would flatten all that follows.
@@ -58,7 +60,8 @@ export class Timeline {
     const y = (value) => (value === null ? 0 : 96 - (90 * (scale(value) - scale(low))) / (scale(high) - scale(low) || 1));
     const line = shape("polyline", { points: points.map(([step, value]) => `${this.x(step)},${y(value)}`).join(" ") });
     const range = element("span", { class: "range" }, `loss ${low.toPrecision(3)} to ${high.toPrecision(3)}`);
-    return element("div", { class: "loss" }, this.plot("curve", [line]), range);
+    const markers = failures.map((step) => element("div", { class: "failure", style: { left: this.left(step) } }));
+    return element("div", { class: "loss" }, this.plot("curve", [line]), markers, range);
   }
 
   // Over the curve, the highest point near the pointer wins.
@@ -93,21 +96,26 @@ export class Timeline {
     return element("div", { class: "axis" }, element("span", {}, "step 1"), this.readout, element("span", {}, digits(this.steps)));
   }
 
+  swatches() {
+    return this.data.series.map(({ name, colour }) => element("span", {}, element("i", { class: `swatch colour-${colour}` }), name));
+  }
+
   legend() {
-    const { series, loss, is_estimate: isEstimate } = this.data;
-    const spikes = loss?.spikes.map((step) => link(to({ view: "step", step, sort: "repetition" }), digits(step))) ?? [];
+    const { loss, is_estimate: isEstimate } = this.data;
+    const stepLink = (step) => link(to({ view: "step", step, sort: "repetition" }), digits(step));
+    const listed = (title, steps) => steps?.length > 0 && element("span", { class: "spikes" }, title, steps.map(stepLink));
     return element(
       "div",
       { class: "legend" },
-      series.map(({ name }, number) => element("span", {}, element("i", { class: `swatch colour-${number}` }), name)),
+      this.swatches(),
       isEstimate && element("span", { class: "faint" }, "shares are estimated from a sample"),
-      spikes.length > 0 && element("span", { class: "spikes" }, "Spikes:", spikes),
+      listed("Spikes:", loss?.spikes),
+      listed("Not finite from:", loss?.not_finite),
     );
   }
 
   colourOf(source) {
-    const number = this.data.series.findIndex((each) => each.source === source);
-    return `colour-${number < 0 ? this.data.series.length - 1 : number}`;
+    return `colour-${this.data.series.find((each) => each.source === source)?.colour ?? OTHERS}`;
   }
 
   point(step) {

@@ -22,7 +22,7 @@ async function step(context) {
   const facts = faint("");
   stepBar(context, subject.steps, facts);
   const shown = await batch(run, state, timeline, signal);
-  facts.textContent = shown.facts;
+  facts.append(...shown.facts);
   return shown.node;
 }
 
@@ -32,8 +32,10 @@ async function compare(context) {
   stepBar(context, Math.max(...runs.map(([, subject]) => subject.steps)));
   const columns = runs.map(async ([run, subject]) => {
     const failed = (error) => ({ node: element("p", { class: "error" }, error.message), facts: "" });
-    const { node, facts } = await batch(run, state, await timelineOf(run), signal).catch(failed);
-    return element("section", {}, element("h2", { class: "column" }, link(to({ run, view: "step", step: state.step }), subject.name), faint(facts)), node);
+    const timeline = await timelineOf(run);
+    const { node, facts } = await batch(run, state, timeline, signal).catch(failed);
+    const title = element("h2", { class: "column" }, link(to({ run, view: "step", step: state.step }), subject.name), faint(facts));
+    return element("section", {}, title, element("div", { class: "sources" }, timeline.swatches()), node);
   });
   return element("div", { class: "columns" }, await Promise.all(columns));
 }
@@ -58,9 +60,9 @@ async function documentView({ state, run, subject, timeline, signal, show }) {
   const answer = await ask(run, "document", { ...state, source, document }, signal);
   const neighbours = ["earlier", "later"].map((id) => link(answer[id] && address(answer[id]), id, { id, class: "button" }));
   show(`Document ${document}`, bar(answer.documents - 1, [faint("in training order"), ...neighbours]));
-  timeline.tick(answer.readers.map(([step]) => step));
+  timeline.tick(answer.steps);
   const readers = answer.readers.map(([step, sample]) => link(to({ view: "sample", sample }), `step ${digits(step)}`, { title: `sample ${sample}` }));
-  const seen = answer.total ? `Seen in ${counted(answer.total, "sample")}${answer.total > readers.length ? ", first in" : ""}:` : "No step trained on it.";
+  const seen = answer.total ? `Seen in ${counted(answer.total, "sample")} of ${counted(answer.total_steps, "step")}${answer.total_steps > readers.length ? ", first in" : ""}:` : "No step trained on it.";
   return element(
     "article",
     { class: "card" },
@@ -118,7 +120,7 @@ async function pair({ state, run, subject, signal, show }) {
   const candidates = answer.candidates.map(({ name, role, reward, text: own }) =>
     element("details", {}, element("summary", {}, name, element("span", { class: "badge" }, score(reward)), role && element("b", {}, role)), text([[own ?? ""]])),
   );
-  const columns = element("div", { class: "columns" }, part("chosen"), part("rejected"));
+  const columns = element("div", { class: "columns responses" }, part("chosen"), part("rejected"));
   return element("div", {}, part("prompt"), columns, candidates.length > 0 && element("article", { class: "card" }, element("h2", {}, "Candidates"), candidates));
 }
 
