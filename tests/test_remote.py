@@ -291,7 +291,7 @@ def test_pairs_are_copied_whole(server, data):
     assert remote.name.startswith(server.root)
 
 
-@pytest.mark.parametrize("format", ["megatron", "npy", "ds"])
+@pytest.mark.parametrize("format", ["megatron", "nanoset", "datatrove"])
 def test_what_ingest_recorded_is_fetched_too(own, tmp_path, format):
     tokenizer = Tokenizer(models.WordLevel({"<eos>": 0, "a": 1, "b": 2}, "<eos>"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
@@ -558,6 +558,19 @@ def test_what_needs_the_files_here_is_refused(web, tmp_path, monkeypatch):
         run.write_cache()
     assert web.sent < 10_000
     assert not list(tmp_path.iterdir())
+
+
+def test_a_config_is_not_taken_for_tokens(own):
+    (own.folder / "run.yaml").write_text("trainer: olmo\n" * 100)
+    with refused(f"{own.url}/run.yaml", "copy it here"):
+        tr.open_corpus(f"{own.url}/run.yaml")
+
+
+def test_a_large_index_is_announced_before_it_is_fetched(web, monkeypatch):
+    monkeypatch.setattr(mirror, "_ANNOUNCED_BYTES", 1000)
+    with pytest.raises(tr.TokenreelWarning, match="web.idx are fetched"):
+        tr.open_corpus(f"{web.url}/web")
+    assert web.sent == 2 * mirror.HEAD_BYTES
 
 
 def test_clearing_the_cache_clears_the_mirror(web, cache):

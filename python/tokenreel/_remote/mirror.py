@@ -9,7 +9,7 @@ from pathlib import Path
 from string import ascii_lowercase, digits
 
 from tokenreel import _progress
-from tokenreel._errors import FileProblem, Forbidden, IgnoresRange, MissingFile, warn
+from tokenreel._errors import FileProblem, Forbidden, IgnoresRange, InvalidInput, MissingFile, warn
 from tokenreel._formats import parts, record
 from tokenreel._formats.discovery import may_hold_tokens
 from tokenreel._output import staged
@@ -24,6 +24,7 @@ _PIECES_AT_ONCE = 8
 _PARTS_AT_ONCE = 16
 _MOST_SHARDS = 100_000
 _ANNOUNCED_BYTES = 100_000_000
+_TEXT_SUFFIXES = (".yaml", ".yml", ".json", ".sh", ".log", ".jsonl", ".csv", ".txt")
 
 # None for a file that is not there.
 Probed = dict[Address, RemoteFile | None]
@@ -34,6 +35,8 @@ def mirror(addresses: Sequence[Address], cache: Path) -> list[Path]:
     refusals: dict[Address, FileProblem] = {}
     probed = _probe((each for address in addresses for each in _spellings(address)), {}, refusals)
     for address in dict.fromkeys(addresses):
+        if probed.get(address) and address.name.lower().endswith(_TEXT_SUFFIXES):
+            raise InvalidInput(f"{address} is no token file. Configs and texts must be on this machine: copy it here")
         if not any(probed[each] and not each.name.endswith(".idx") for each in _spellings(address)):
             found = _by_listing(address, cache, refusals) or _by_counting(address, probed, refusals)
             if not found and not any(map(probed.get, _spellings(address))):
@@ -106,8 +109,11 @@ def _by_listing(address: Address, cache: Path, refusals: dict[Address, FileProbl
             return _listed(pattern, cache)
         except MissingFile:
             return []
-        except Forbidden as error:
-            refusals[address] = error
+        except Forbidden:
+            if not isinstance(refusals.get(address), Forbidden):
+                refusals[address] = Forbidden(
+                    f"{address} is no token file, and the server refuses to list it. Check it and your credentials"
+                )
             return []
 
     inside = address._replace(path=f"{address.path.rstrip('/')}/*")
