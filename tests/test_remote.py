@@ -440,6 +440,7 @@ def test_a_password_and_a_signature_are_sent_and_never_shown(web, cache, tmp_pat
     with quietly():
         texts.append(run.write_cache(tmp_path / "out")[0].read_text())
     texts += [repr(tr.open_corpus(f"{root}/trove{query}")), failure_of(lambda: tr.open_corpus(f"{root}/none{query}"))]
+    texts.append(failure_of(lambda: tr.open_corpus(f"{root.replace('http', 'gs')}/flat.npy{query}")))
     basic = "Basic " + base64.b64encode(b"someone:SECRET").decode()
     assert {(each.authorization, each.query) for each in web.log} == {(basic, query[1:])}
 

@@ -11,7 +11,8 @@ SCHEMES = ("http", "https", "s3", "hf")
 MIRROR_FOLDER = "remote-files"
 _PARTS = re.compile(r"(?P<scheme>[^:]*)://(?P<user>[^/]*@)?(?P<host>[^/?#]*)(?P<rest>.*)", re.DOTALL)
 _USER = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*")
+# In a bucket, a question mark may be a wildcard.
+_QUERY = re.compile(r"(https?://[^\s?]*|://[^\s?]*(?=\?\S*=))\?[^\s'\"]*", re.IGNORECASE)
 
 # From where a host's stand-ins lie, to its address.
 _shown_roots: dict[str, str] = {}
