@@ -13,7 +13,7 @@ $(BIN)/python:
 # pip takes over ten minutes to find a boto3 that suits both moto and s3fs.
 $(VENV)/built: $(BIN)/python pyproject.toml $(RUST_SOURCES)
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --reinstall-package tokenreel --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --reinstall-package tokenreel --editable '.[dev]'
 	touch $@
 
 demo: build
@@ -21,7 +21,7 @@ demo: build
 
 test: build
 	cargo test --locked --quiet --package tokenreel-core
-	$(BIN)/pytest --quiet
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: build
 	cargo fmt --check

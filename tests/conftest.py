@@ -23,12 +23,10 @@ def cache(tmp_path_factory, monkeypatch):
     return folder
 
 
-# No test may reach a cloud: not for a bucket, not for credentials and not for Ray's own address.
+# No test may reach a cloud: not for a bucket and not for credentials. Ray starts only within `on_loopback`.
 os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
     "AWS_ACCESS_KEY_ID": "test-key",
     "AWS_SECRET_ACCESS_KEY": "test-secret",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
 }

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import re
 import struct
 import subprocess
 import sys
@@ -104,6 +106,17 @@ def cli(*arguments, status=0, **options):
     assert result.returncode == status, result.stderr
     assert "Traceback" not in result.stderr
     return result
+
+
+@contextmanager
+def serving(folder, *arguments, **options):
+    command = [sys.executable, "-m", "tokenreel", "view", *map(str, arguments), "--port", "0"]
+    environment = os.environ | {"TOKENREEL_CACHE": str(folder / "cache")}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder, env=environment, **options) as server:
+        try:
+            yield re.search(r"http://\S+", server.stdout.readline())[0]
+        finally:
+            server.terminate()
 
 
 def json_lines(result):

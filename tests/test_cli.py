@@ -4,7 +4,7 @@ import shlex
 
 import numpy as np
 import pytest
-from support import DATA, WEB, cli, json_lines, split_file, write_flat
+from support import DATA, WEB, cli, json_lines, serving, split_file, write_flat
 
 import tokenreel as tr
 from tokenreel._tokenizer import decoder_for
@@ -26,7 +26,12 @@ def test_the_demo_and_the_commands_that_it_prints_work_offline(tmp_path):
     assert " the " in shown
     assert len(commands.splitlines()) >= 3
     for command in commands.splitlines():
-        assert cli(*shlex.split(command)[1:], **offline).stdout
+        _, name, *arguments = shlex.split(command)
+        if name == "view":
+            with serving(tmp_path, *arguments) as address:
+                assert address.startswith("http://127.0.0.1:")
+        else:
+            assert cli(name, *arguments, **offline).stdout
     (tmp_path / "mine.txt").touch()
     assert "is not empty" in cli("demo", tmp_path, status=1).stderr
 

@@ -3,17 +3,13 @@
 import http.client
 import json
 import math
-import os
 import re
 import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import cli, json_lines, refused, write_flat, write_indexed, write_sparse
+from support import cli, json_lines, refused, serving, write_flat, write_indexed, write_sparse
 from tables import random_pairs, rebel_columns, write_table
 
 import tokenreel as tr
@@ -23,17 +19,6 @@ from tokenreel._viewer.views import RunViews
 GPT2 = "openai-community/gpt2"
 HOSTILE = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'> \x1b[2J \u202eesrever"
 SPIKE = 23
-
-
-@contextmanager
-def serving(folder, *arguments, **options):
-    command = [sys.executable, "-m", "tokenreel", "view", *map(str, arguments), "--port", "0"]
-    environment = os.environ | {"TOKENREEL_CACHE": str(folder / "cache")}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder, env=environment, **options) as server:
-        try:
-            yield re.search(r"http://\S+", server.stdout.readline())[0]
-        finally:
-            server.terminate()
 
 
 @pytest.fixture(scope="module")

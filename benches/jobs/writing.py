@@ -1,6 +1,8 @@
 """Ingest and export."""
 
 import json
+import shutil
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -17,6 +19,20 @@ def our_ingest(copies: int, bench: Bench) -> str | None:
     with bench.timed():
         corpus = tr.ingest([bench.inputs / "texts.jsonl"] * copies, bench.output / "corpus", tokenizer=inputs.GPT2)
     return digest([corpus.tokens(0, corpus.num_tokens)]) if copies == 1 else None
+
+
+def ingest_files(is_on_ray: bool, bench: Bench) -> str:
+    """Starting the cluster and its workers is not timed."""
+    warm, files = (
+        [shutil.copy(bench.inputs / name, bench.output / f"{number}-{name}") for number in range(8)]
+        for name in ("first.jsonl", "texts.jsonl")
+    )
+    with tr.on_ray("local") if is_on_ray else nullcontext():
+        tr.ingest(warm, bench.output / "warm", tokenizer=inputs.GPT2)
+        with bench.timed():
+            corpus = tr.ingest(files, bench.output / "corpus", tokenizer=inputs.GPT2)
+    print(f"  ({corpus.num_tokens:,} tokens)")
+    return digest([corpus.tokens(0, corpus.num_tokens)])
 
 
 def bare_encoding(bench: Bench) -> str:
@@ -97,6 +113,12 @@ JOBS = [
             Side("tokenreel, ten times as much", partial(our_ingest, 10)),
             Side("tokenizers, encoding alone", bare_encoding, is_peer=True),
         ],
+    ),
+    Job(
+        "ray",
+        "Ingesting eight such files on Ray",
+        inputs.real_text,
+        [*ours(partial(ingest_files, True)), Side("tokenreel, on threads", partial(ingest_files, False))],
     ),
     Job(
         "schedule",

@@ -2,6 +2,7 @@
 
 from tokenreel import policies
 from tokenreel._checks import Finding, check
+from tokenreel._cluster import on_ray
 from tokenreel._core import __version__
 from tokenreel._corpus import Corpus, open_corpus
 from tokenreel._edits.edit import Edit, Injection
@@ -14,7 +15,6 @@ from tokenreel._run_file import load_run
 from tokenreel._sample import Batch, Sample, Span
 from tokenreel._search.index import SearchIndex
 from tokenreel._search.results import Found, Match, Sighting
-from tokenreel._shards import on_ray
 from tokenreel._table import sample_table
 from tokenreel._tokensmith import DatasetManager
 from tokenreel._trainers import conditions, megatron, nanotron, neox, olmo, schedule, sequential

@@ -12,6 +12,7 @@ import platformdirs
 from tokenreel._arguments import PathLike, absolute_path
 from tokenreel._remote.addresses import MIRROR_FOLDER
 
+SHARDS_PREFIX = ".shards-"
 _ENTRY_NAME = re.compile(r"[a-z]+-[0-9a-f]{32}(\.partial)?")
 
 
@@ -55,5 +56,7 @@ def entries(cache_dir: PathLike | None = None) -> list[Entry]:
     return [Entry(path) for path in found if _ENTRY_NAME.fullmatch(path.name) and path.is_dir()]
 
 
-def clear_mirror(cache_dir: PathLike | None = None) -> None:
-    shutil.rmtree(cache_root(cache_dir) / MIRROR_FOLDER, ignore_errors=True)
+def clear_side_folders(cache_dir: PathLike | None = None) -> None:
+    """The mirror of remote files, and the shards of jobs that never finished."""
+    for folder in [cache_root(cache_dir) / MIRROR_FOLDER, *index_folder(cache_dir).glob(f"{SHARDS_PREFIX}*")]:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -144,7 +144,7 @@ class Corpus:
     def _stamp(self) -> object:
         """Changes whenever its tokens or documents may have."""
         sidecars = [(path, path.stat().st_ctime_ns) for files in self._file_sets for path in sidecars_of(files)]
-        return self._tokens.stamp, self._file_ends, sidecars
+        return self._tokens.stamp, self._file_ends, sidecars, self._options, self.name
 
     def _announce_pass(self, work: str) -> None:
         if size := sum(part.stop - part.start for part in self._parts if part.remote):

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from tokenreel import _progress
 from tokenreel._arguments import Indices, choice, whole_number
+from tokenreel._cluster import is_on_ray
 from tokenreel._errors import InvalidInput, WrongType, warn
 from tokenreel._output import check_not_among, staged
 from tokenreel._row_files import ROW_FORMATS, Columns, check_spreadsheet, encoded, write_encoded
 from tokenreel._safe_text import size_text
-from tokenreel._shards import in_shards, is_on_ray
-from tokenreel._tokenizer import TokenizerLike, decoder_for
+from tokenreel._shards import in_shards
+from tokenreel._tokenizer import TokenizerLike, decoder_for, from_anywhere
 
 if TYPE_CHECKING:
     from tokenreel._run import Run
@@ -59,7 +60,8 @@ def export(
     if not count or not wanted:
         raise InvalidInput("there is nothing to export: no sample or no column was chosen")
 
-    tokenizer, size = run._tokenizer if tokenizer is None else tokenizer, max(1, _TOKENS_AT_ONCE // run._width)
+    tokenizer = from_anywhere(run._tokenizer if tokenizer is None else tokenizer)
+    size = max(1, _TOKENS_AT_ONCE // run._width)
     if run._is_remote and steps is None and samples is None:
         warn(f"exporting the whole run fetches {size_text(count * run._width * run._dtype.itemsize)}")
     shards: list[_Shard] = [(True, chosen)]
@@ -68,9 +70,8 @@ def export(
         shards = _shards(chosen, size)
 
     def key() -> object:
-        settings = [(name, value) for name, value in run._settings.items() if name != "tokenizer"]
         text_of = decoder_for(tokenizer).digest() if "text" in wanted and tokenizer is not None else None
-        return [corpus._stamp() for corpus in run._corpora], settings, text_of, format, wanted, spreadsheet
+        return _stamp(run), text_of, format, wanted, spreadsheet
 
     work = partial(_encoded, run, size, format, wanted, tokenizer, spreadsheet, f"Writing {path.name}")
     with staged([path], overwrite) as (hidden,), hidden.open("wb") as file:
@@ -78,6 +79,19 @@ def export(
             header = {"descr": run._dtype.str, "fortran_order": False, "shape": (count, run._width)}
             np.lib.format.write_array_header_1_0(file, header)
         write_encoded(file, format, in_shards(f"Writing {path.name}", work, shards, key, path.parent))
+
+
+def _stamp(run: "Run") -> object:
+    """Changes whenever its samples may have."""
+    legs = [run._settings, *(run._settings.get("restarts") or ())]
+    named = [
+        Path(path) for leg in legs for key in ("index_dir", "labels") if isinstance(path := leg.get(key), str | Path)
+    ]
+    files = sorted(
+        (file, file.stat().st_ctime_ns) for path in named for file in (path, *path.rglob("*")) if file.is_file()
+    )
+    settings = [(name, run._settings[name]) for name in sorted(run._settings) if name != "tokenizer"]
+    return [corpus._stamp() for corpus in run._corpora], settings, files
 
 
 def _shards(chosen: _Chosen, size: int) -> list[_Shard]:

@@ -13,13 +13,13 @@ from numpy.typing import DTypeLike, NDArray
 from tokenreel import _core
 from tokenreel._arguments import Indices, PathLike, Tokens, absolute_path, flag, integer_dtype, position, positions
 from tokenreel._clock import Clock
+from tokenreel._cluster import require_cluster, task_environment
 from tokenreel._corpus import Corpus
 from tokenreel._dataset import Dataset
 from tokenreel._edits.edit import Edit
 from tokenreel._edits.planning import plan, requests_of
 from tokenreel._errors import InvalidInput, TokenreelError, WrongType, file_errors, warn
 from tokenreel._export import export
-from tokenreel._extras import require
 from tokenreel._leg import Leg, write_all
 from tokenreel._sample import Batch, Sample, from_either_end
 from tokenreel._search.in_run import find_in_run
@@ -97,13 +97,13 @@ class Run:
 
     def to_ray(self) -> Any:
         """The samples as a lazy Ray Dataset with `step`, `sample` and `tokens`. Ray need not keep their order."""
-        require("ray", "ray")
+        require_cluster()
         import ray.data
 
         self._order.build()
         size = max(1, _RAY_BLOCK_TOKENS // self._width)
         numbers = ray.data.range(len(self), override_num_blocks=min(-(-len(self) // size), _MOST_RAY_BLOCKS))
-        return numbers.map_batches(self._ray_rows, batch_size=size)
+        return numbers.map_batches(self._ray_rows, batch_size=size, runtime_env=task_environment())
 
     def _ray_rows(self, batch: Mapping[str, NDArray[np.int64]]) -> dict[str, NDArray[Any]]:
         samples = self._positions(batch["id"])

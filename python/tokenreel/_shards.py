@@ -1,93 +1,30 @@
-"""Runs the shards of a job as Ray tasks, and keeps each one's results until the whole job is done."""
+"""Runs the shards of a job here or as Ray tasks, whose results are kept until the whole job is done."""
 
+import fcntl
 import hashlib
-import logging
 import os
 import pickle
 import shutil
-import site
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tokenreel import _core, _progress
-from tokenreel._cache import cache_root
-from tokenreel._errors import FileProblem, InvalidInput, TokenreelError, collected_warnings, file_errors, warn
-from tokenreel._extras import require
+from tokenreel._cache import SHARDS_PREFIX
+from tokenreel._cluster import is_on_ray, task_environment
+from tokenreel._errors import FileProblem, TokenreelError, collected_warnings, file_errors, warn
 from tokenreel._output import staged
 
 Shard = TypeVar("Shard")
 Item = TypeVar("Item")
 
+# The survey needs a multiple of 32.
 SHARD_TOKENS = 1 << 30
 _MOST_RETRIES = 5
-_is_on_ray: ContextVar[bool] = ContextVar("is_on_ray", default=False)
-
-
-@contextmanager
-def on_ray(address: str | None = None) -> Iterator[None]:
-    """Within it, ingest, export, checks, scans and search indices run on a Ray cluster.
-
-    `address` is Ray's, or `local` to start one here. Without it, the cluster is the one that this
-    process has joined. Every node needs the files and the cache at the same paths. See docs/ray.md.
-    """
-    require("ray", "ray")
-    with ExitStack() as stack:
-        if address == "local" and "ray" not in sys.modules:
-            # Read on import. It keeps the cluster to the loopback address.
-            stack.enter_context(_environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
-        import ray
-
-        if ray.is_initialized() == (address is not None):
-            raise InvalidInput(
-                "this process has joined a Ray cluster already, so give no address"
-                if address
-                else "give the address of a Ray cluster, or local"
-            )
-        if address is not None:
-            home = stack.enter_context(tempfile.TemporaryDirectory())
-            try:
-                with without_reports(Path(home)) if address == "local" else ExitStack():
-                    ray.init(
-                        address,
-                        include_dashboard=False if address == "local" else None,
-                        logging_level=logging.ERROR,
-                        log_to_driver=False,
-                    )
-            except (ConnectionError, ValueError, RuntimeError) as error:
-                raise FileProblem(f"cannot join Ray at {address}: {error}") from None
-            stack.callback(ray.shutdown)
-        stack.callback(_is_on_ray.reset, _is_on_ray.set(True))
-        yield
-
-
-@contextmanager
-def without_reports(home: Path) -> Iterator[None]:
-    """For starting Ray. Even with its usage reports off, it asks clouds' metadata servers unless it finds this file."""
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    with _environment(RAY_USAGE_STATS_ENABLED="0", PYTHONUSERBASE=site.getuserbase(), HOME=str(home)):
-        yield
-
-
-@contextmanager
-def _environment(**variables: str) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
-
-
-def is_on_ray() -> bool:
-    return _is_on_ray.get()
 
 
 def token_ranges(count: int) -> list[tuple[int, int]]:
@@ -101,22 +38,37 @@ def in_shards(
 ) -> Iterator[Item]:
     """All that `work` gives for each shard, in order.
 
-    On Ray, `key` gives all else that the results depend on, and they wait in `folder`.
+    On Ray, `key` gives all else that the results depend on, and they wait in `folder`. Each worker
+    must arrive at the same key.
     """
     if not is_on_ray():
         for shard in shards:
             yield from work(shard)
         return
-    import ray
+    from ray import cloudpickle
 
-    kept = folder / f".shards-{_digest((_core.__version__, job, key()))}"
-    paths = [kept / _digest(shard) for shard in shards]
+    kept = folder / _folder_name(job, key)
     with file_errors():
         kept.mkdir(parents=True, exist_ok=True)
-    environment = {"HOME": str(Path.home()), "TOKENREEL_CACHE": str(cache_root())}
-    start, shared = ray.remote(max_retries=_MOST_RETRIES)(_run_shard).remote, ray.put(pickle.dumps(work))
+        lock = (kept / "lock").open("a+")
+    with lock:
+        # The same job may run twice at once. The last to finish clears up.
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        yield from _from_tasks(job, cloudpickle.dumps((job, work, key)), shards, kept)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+        shutil.rmtree(kept, ignore_errors=True)
+
+
+def _from_tasks(job: str, pickled: bytes, shards: Sequence[object], kept: Path) -> Iterator[Any]:
+    import ray
+
+    paths, shared = [kept / _digest(shard) for shard in shards], ray.put(pickled)
+    start = ray.remote(max_retries=_MOST_RETRIES, runtime_env=task_environment())(_run_shard).remote
     tasks = {
-        path: start(shared, shard, path, environment)
+        path: start(shared, shard, path)
         for path, shard in dict(zip(paths, shards, strict=True)).items()
         if not path.exists()
     }
@@ -133,10 +85,13 @@ def in_shards(
                 raise failure
             yield from _saved_items(path)
     finally:
-        for task in tasks.values():
+        for task in tasks.values() if ray.is_initialized() else ():
             ray.cancel(task)
     _progress.report(job, 1)
-    shutil.rmtree(kept, ignore_errors=True)
+
+
+def _folder_name(job: str, key: Callable[[], object]) -> str:
+    return SHARDS_PREFIX + _digest((_core.__version__, job, key()))
 
 
 def _digest(value: object) -> str:
@@ -144,14 +99,21 @@ def _digest(value: object) -> str:
         return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
 
 
-def _run_shard(pickled: bytes, shard: object, path: Path, environment: dict[str, str]) -> TokenreelError | None:
-    """Ray gives a task one core."""
-    os.environ.update(environment, TOKENREEL_THREADS="1", RAYON_NUM_THREADS="1")
+@lru_cache(maxsize=1)
+def _opened(pickled: bytes, folder_name: str) -> Any:
+    """A worker opens a job's files once, however many of its shards it gets."""
+    job, work, key = pickle.loads(pickled)
+    if _folder_name(job, key) != folder_name:
+        raise FileProblem("a node of the cluster has other files, another tokenizer or another version of tokenreel")
+    return work
+
+
+def _run_shard(pickled: bytes, shard: object, path: Path) -> TokenreelError | None:
     try:
         if not path.parent.is_dir():
             raise FileProblem(f"a node of the cluster does not see {path.parent}. All must share that folder")
         with collected_warnings() as warnings, staged([path], True) as (hidden,), hidden.open("wb") as file:
-            for item in pickle.loads(pickled)(shard):
+            for item in _opened(pickled, path.parent.name)(shard):
                 pickle.dump((item,), file, pickle.HIGHEST_PROTOCOL)
             pickle.dump(warnings, file)
             file.flush()

@@ -184,6 +184,12 @@ def decoder_for(tokenizer: TokenizerLike) -> Decoder:
     return _from_object(_Identity(tokenizer), _state(getattr(tokenizer, "backend_tokenizer", tokenizer)))
 
 
+def from_anywhere(tokenizer: TokenizerLike | None) -> TokenizerLike | None:
+    """The same tokenizer, for a process in another folder."""
+    is_path = isinstance(tokenizer, str | os.PathLike) and not is_on_hub(tokenizer)
+    return absolute_path("tokenizer", tokenizer) if is_path else tokenizer
+
+
 def is_hub_name(name: object) -> bool:
     """Whether `name` has the form of one: `model` or `owner/model`."""
     if not isinstance(name, str):

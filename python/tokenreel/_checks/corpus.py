@@ -73,6 +73,7 @@ def check_corpus(corpus: Corpus, decoder: Decoder | None) -> Findings:
     findings = [
         each._replace(level=ERROR, kind="unfinished_edit") if each.message in torn else each for each in findings
     ]
+    corpus._announce_pass("checking")
     findings += _file_faults(corpus)
     try:
         documents = corpus._require_documents() if all(file.documents for file in corpus._files) else None
@@ -84,7 +85,6 @@ def check_corpus(corpus: Corpus, decoder: Decoder | None) -> Findings:
     vocabulary, filler = len(decoder.vocabulary) if decoder else MOST_IDS, _filler(corpus)
     is_table = corpus._files[0].column is not None
     survey = _Survey(corpus, documents is not None, vocabulary - 1, delimiters, filler, is_table)
-    corpus._announce_pass("checking")
     parts = in_shards("Checking tokens", survey.of, token_ranges(corpus.num_tokens), survey.key, corpus._options.cache)
     count, tallies, lengths = _core.join_surveys(survey, list(parts))
     found = _Found._make([count, *tallies, lengths])

@@ -18,7 +18,7 @@ def cache(clear: bool, cache_dir: str | None) -> None:
     """List the cached indices, or clear them."""
     sizes = {entry: entry.size for entry in _cache.entries(cache_dir)}
     if clear:
-        _cache.clear_mirror(cache_dir)
+        _cache.clear_side_folders(cache_dir)
         sizes = {entry: size for entry, size in sizes.items() if entry.remove()}
     else:
         terminal.print_table((entry.path.name, size_text(size), entry.subject) for entry, size in sizes.items())

@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
+from tokenreel._cluster import on_ray
 from tokenreel._corpus import Corpus
 from tokenreel._errors import InvalidInput, WrongType
 from tokenreel._pairs import Pairs
 from tokenreel._paths import anchored
 from tokenreel._run import Run
 from tokenreel._run_file import load_run
-from tokenreel._shards import on_ray
 from tokenreel._subjects import Subject, is_config, open_data, run_settings
 from tokenreel._trainers.schedules import CONDITIONS
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tokenreel._arguments import PathLike, absolute_path, choice, flag, optional_number
+from tokenreel._cluster import is_on_ray
 from tokenreel._corpus import Corpus, listed, open_corpus
 from tokenreel._errors import InvalidInput, file_errors
 from tokenreel._formats import Options
@@ -15,8 +16,8 @@ from tokenreel._ingest.encoding import Block, Encoder, copied_blocks
 from tokenreel._ingest.readers import Rows, find_texts
 from tokenreel._ingest.writers import FORMATS, write_corpus
 from tokenreel._remote.addresses import is_url
-from tokenreel._shards import in_shards, is_on_ray
-from tokenreel._tokenizer import TokenizerLike, decoder_for
+from tokenreel._shards import in_shards
+from tokenreel._tokenizer import TokenizerLike, decoder_for, from_anywhere
 from tokenreel._trainers.sources import open_datasets
 
 
@@ -60,10 +61,10 @@ def ingest(
         (column, flag("whole_files", whole_files), flag("skip_bad_rows", skip_bad_rows)),
         absolute_path("prefix", prefix),
     )
-    rows, encoder = Rows(*reading), Encoder(tokenizer, eos)
+    rows, encoder, anchored = Rows(*reading), Encoder(tokenizer, eos), from_anywhere(tokenizer)
 
     def key() -> object:
-        return reading, eos, tokenizer and decoder_for(tokenizer).digest(), target
+        return reading, eos, None if anchored is None else decoder_for(anchored).digest(), target
 
     ids_are_narrow = all(corpus.dtype.itemsize <= 2 for corpus in corpora) and (eos or 0) < 2**16
     is_narrow = ids_are_narrow and (
@@ -79,7 +80,7 @@ def ingest(
                 files = [(path, path.stat().st_size, path.stat().st_ctime_ns) for path in source]
                 shards = [[file] for file in files] if is_on_ray() else [files]
                 for item in in_shards(
-                    "Tokenizing", partial(_tokenized, reading, tokenizer, eos), shards, key, target.parent
+                    "Tokenizing", partial(_tokenized, reading, anchored, eos), shards, key, target.parent
                 ):
                     if isinstance(item, Block):
                         yield item

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from tokenreel import _core
 from tokenreel._arguments import whole_number
+from tokenreel._cluster import is_on_ray
 from tokenreel._errors import InvalidInput, warn
 from tokenreel._search.queries import Ids, Query, check_tokenizer, spellings
 from tokenreel._search.results import Found, Item, Match
-from tokenreel._shards import in_shards, is_on_ray, token_ranges
+from tokenreel._shards import in_shards, token_ranges
 from tokenreel._tokenizer import TokenizerLike
 
 if TYPE_CHECKING:

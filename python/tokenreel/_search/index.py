@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from tokenreel import _core
 from tokenreel._arguments import whole_number
+from tokenreel._cluster import is_on_ray
 from tokenreel._errors import InvalidInput
 from tokenreel._search.in_corpus import MOST_LISTED, Batch
 from tokenreel._search.queries import Ids, Query, as_ids, encoded
-from tokenreel._shards import in_shards, is_on_ray
+from tokenreel._shards import in_shards
 from tokenreel._tokenizer import TokenizerLike
 
 if TYPE_CHECKING:
@@ -73,13 +74,9 @@ def build_index(corpus: "Corpus", store: _core.SearchStore, memory: int | str = 
     if (suffixes := store.open(False)) is None:
         shard_tokens, stamp, count = store.shard_tokens(size, _core.threads()), corpus._tokens.stamp, corpus.num_tokens
         ranges = [(start, min(count, start + shard_tokens)) for start in range(0, count, shard_tokens)]
-        names = in_shards(
-            "Indexing",
-            partial(_build_shard, corpus, store.folder),
-            ranges,
-            lambda: (stamp, store.folder),
-            corpus._options.cache,
-        )
+        folder = store.folder
+        build = partial(_build_shard, corpus, folder)
+        names = in_shards("Indexing", build, ranges, lambda: (corpus._stamp(), folder), corpus._options.cache)
         suffixes = store.build(shard_tokens, (stamp, list(names)) if is_on_ray() else None)
     return SearchIndex(corpus, suffixes)
 

@@ -17,7 +17,8 @@ _SPLIT = re.compile(
 
 
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
+    """`split` names one part of `tokens.npy` `tokens.npy.pq`."""
+    return path.suffix.lower() in SUFFIXES and not path.name.endswith((".npy.pq", ".bin.pq"))
 
 
 def tables_at(name: Path) -> list[Path]:

@@ -20,6 +20,9 @@ const SEEN: u8 = 3;
 /// The query, the row of its sample, and its offset there.
 pub type Sighting = [u64; 3];
 
+/// Rising (position, query), and the fate of each.
+type CorpusMatches = (Vec<(u64, u32)>, Vec<AtomicU8>);
+
 pub struct Ledger {
     dtype: Dtype,
     matcher: Matcher,
@@ -27,8 +30,7 @@ pub struct Ledger {
     longest: u64,
     /// For each source, its place in `matches`. Several may be the same files.
     corpus_of: Vec<usize>,
-    /// For each corpus, rising (position, query), and the fate of each.
-    matches: Vec<(Vec<(u64, u32)>, Vec<AtomicU8>)>,
+    matches: Vec<CorpusMatches>,
 }
 
 impl Ledger {
