@@ -48,13 +48,14 @@ def in_shards(
     from ray import cloudpickle
 
     kept = folder / _folder_name(job, key)
+    pickled = cloudpickle.dumps((job, work, key))  # type: ignore[no-untyped-call]
     with file_errors():
         kept.mkdir(parents=True, exist_ok=True)
         lock = (kept / "lock").open("a+")
     with lock:
         # The same job may run twice at once. The last to finish clears up.
         fcntl.flock(lock, fcntl.LOCK_SH)
-        yield from _from_tasks(job, cloudpickle.dumps((job, work, key)), shards, kept)
+        yield from _from_tasks(job, pickled, shards, kept)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
