@@ -34,7 +34,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
         self.log, self.fault, self.lists = [], lambda path, wanted: None, True
-        self.retry_after = 0
+        self.fault_headers = {}
 
     def reply(self, method, target, headers):
         """Its status, headers and body."""
@@ -135,9 +135,9 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(fault, int):
             # As S3 does, it quotes the credentials.
             body = f"<Error><Code>Failed</Code><Message>{asked.get('Authorization')}</Message></Error>".encode()
-            status, headers = fault, {"Retry-After": self.server.retry_after}
+            status, headers = fault, dict(self.server.fault_headers)
         elif isinstance(fault, Server):
-            status, headers, body = 302, {"Location": fault.url + path}, b""
+            status, headers, body = 302, {"Location": f"{fault.url}{path}?key=a%2Fb%7E"}, b""
         else:
             status, headers, body = self.server.reply(self.command, self.path, asked)
         if fault == "no version":

@@ -118,5 +118,5 @@ def test_the_command_lists_and_clears_only_its_own(cache):
     all_tokens(tr.neox(**WEB))
     (cache / "indices" / "mine").mkdir()
     assert "web.idx" in cli("cache").stdout
-    assert "Cleared 1 entries" in cli("cache", "--clear").stdout
+    assert "Cleared 1 entry" in cli("cache", "--clear").stdout
     assert [path.name for path in cache.glob("indices/*") if path.is_dir()] == ["mine"]

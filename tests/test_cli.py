@@ -30,6 +30,8 @@ def test_the_demo_and_the_commands_that_it_prints_work_offline(tmp_path):
         if name == "view":
             with serving(tmp_path, *arguments) as address:
                 assert address.startswith("http://127.0.0.1:")
+        elif name == "find":
+            assert "├─ step 1, " in cli(name, *arguments, **offline).stdout
         else:
             assert cli(name, *arguments, **offline).stdout
     (tmp_path / "mine.txt").touch()

@@ -272,6 +272,29 @@ def test_a_folder_is_listed_anew(own, data):
     assert tr.open_corpus(f"{own.url}/trove").num_documents == 80
 
 
+@pytest.mark.parametrize(("status", "kind"), [(403, PermissionError), (404, FileNotFoundError)])
+@pytest.mark.parametrize(("name", "lost"), [("trove", "00002_tokens.ds"), ("split.npy", "split.npy.ac")])
+def test_a_listed_file_that_cannot_be_read_is_not_left_out(server, name, lost, status, kind):
+    server.fault = lambda path, wanted: status if lost in path else None
+    with refused(lost, kind=kind):
+        tr.open_corpus(f"{server.root}/{name}")
+
+
+def test_a_folder_does_not_take_in_what_was_fetched_from_below_it(own):
+    for name, count in (("set/test.parquet", 5), ("set/old/train.parquet", 9)):
+        write_table(own.folder / name, rebel_columns(random_pairs(count, 0)))
+    assert len(tr.open_pairs(f"{own.url}/set/old")) == 9
+    assert len(tr.open_pairs(f"{own.url}/set")) == 5
+
+
+def test_escapes_reach_the_server_as_they_were_given(own):
+    (own.folder / "a").mkdir()
+    tokens = write_flat(own.folder / "a" / "100%.npy", 1000)
+    query = "key=a%2Fb%7E&name='c'"
+    assert np.array_equal(everything(tr.open_corpus(f"{own.url}/a%2F100%25.npy?{query}")), tokens)
+    assert (own.log[0].path, own.log[0].query) == ("/a%2F100%25.npy", query)
+
+
 def test_a_glob_over_a_bucket_spans_folders(bucket):
     for pattern in ("tro?e/*.ds", "**/*.ds"):
         with warned("3 token files"):
@@ -353,10 +376,18 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_reported(server, data, fau
 def test_pauses_double_or_are_as_long_as_the_server_asks(web, monkeypatch):
     corpus, pauses, sleep = tr.open_corpus(f"{web.url}/web"), [], asyncio.sleep
     monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleep(pauses.append(seconds) or 0))
-    for start, (web.retry_after, times) in enumerate([(0, 4), (7, 1), (3600, 1)], 1000):
+    for start, (web.fault_headers, times) in enumerate([({}, 4), ({"Retry-After": 7}, 1)], 1000):
         web.fail(429, times)
         corpus.tokens(start, start + 1)
-    assert pauses == pytest.approx([0.001, 0.002, 0.004, 0.008, 7, 30], rel=0.25)
+    web.fault_headers = {"RateLimit": '"resolvers";r=0;t=240'}
+    web.fail(429, 1)
+    with warned(f"{web.url} asks for a pause"):
+        corpus.tokens(2000, 2001)
+    web.fault_headers = {"Retry-After": 3600}
+    web.fail(429, 1)
+    with refused("a pause of 3,600 s", kind=OSError):
+        corpus.tokens(3000, 3001)
+    assert pauses == pytest.approx([0.001, 0.002, 0.004, 0.008, 7, 240], rel=0.25)
 
 
 def test_a_listing_is_retried_too(server):
@@ -456,6 +487,23 @@ def test_a_password_and_a_signature_are_sent_and_never_shown(web, cache, tmp_pat
     assert_kept_secret(["someone", "SECRET", "SIGNED", basic], cache, *texts)
 
 
+@pytest.mark.parametrize(
+    "address",
+    [
+        "http://me:TOP/SECRET@{}/a.npy",
+        "http://me:TOP#SECRET@{}/a",
+        "gs://me:TOP/SECRET@{}/a",
+        "http://{}/a?k=TOP'SECRET",
+    ],
+)
+def test_an_odd_password_or_signature_is_not_shown_either(web, address):
+    address = address.format(web.url.removeprefix("http://"))
+    settings = {"trainer": "megatron", "data": "/fsx/none", **STEP}
+    for work in (lambda: tr.open_corpus(address), lambda: tr.load_run(settings, remap={"/fsx": address})):
+        assert not re.search("TOP|SECRET", failure_of(work))
+    assert not re.search("TOP|SECRET", str(tr.TokenreelError(f"{address!r} and {address}")))
+
+
 def test_a_password_may_be_in_netrc(web, tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("machine 127.0.0.1 login a password b\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
@@ -495,7 +543,11 @@ for name in ('/web', '@main/split.npy', '/trove', '/pythia/document', '@main/tro
         # As the hub does, it sends a request for a file on to another host.
         web.fault = lambda path, wanted: store if wanted else next(first_listing, None) if "/tree/" in path else None
         result = python("-c", script, env=on_hub(web, tmp_path))
-    assert {each.authorization for each in store.log} == {""}, result.stderr
+        web.fault = lambda path, wanted: store
+        (tmp_path / "netrc").write_text("default login a password b\n")
+        with_netrc = on_hub(web, tmp_path) | {"NETRC": str(tmp_path / "netrc")}
+        assert "400,000" in cli("info", "hf://datasets/lab/tokens/flat.npy", env=with_netrc).stdout
+    assert {(each.authorization, each.query) for each in store.log} == {("", "key=a%2Fb%7E")}, result.stderr
     local = [tr.open_corpus(data / name) for name in ("web", "split.npy", "trove", "pythia/document", "trove")]
     expected = [f"{each.num_tokens} {each.tokens(1000, 90_000).sum()}" for each in local]
     assert result.stdout.splitlines() == expected, result.stderr
@@ -558,6 +610,7 @@ def test_what_needs_the_files_here_is_refused(web, tmp_path, monkeypatch):
     with refused("remote", "Give a folder"):
         run.write_cache()
     assert web.sent < 10_000
+    assert "--index-dir" in cli("index", f"{web.url}/flat.npy", *FLAGS, "--verify", status=1).stderr
     assert not list(tmp_path.iterdir())
 
 
@@ -574,10 +627,14 @@ def test_a_large_index_is_announced_before_it_is_fetched(web, monkeypatch):
     assert web.sent == 2 * mirror.HEAD_BYTES
 
 
-def test_clearing_the_cache_clears_the_mirror(web, cache):
+def test_clearing_the_cache_clears_the_mirror(web, cache, tmp_path):
     tr.open_corpus(f"{web.url}/web")
     (stand_in,) = cache.rglob("web.bin")
     assert "only a stand-in" in cli("info", stand_in, status=1).stderr
+    (tmp_path / "link.npy").symlink_to(stand_in)
+    with refused("only a stand-in", kind=FileNotFoundError):
+        tr.open_corpus(tmp_path / "link.npy", dtype="uint16")
+    assert "remote-files" in cli("cache").stdout
     cli("cache", "--clear")
     assert not list(cache.rglob("web.*"))
     assert tr.open_corpus(f"{web.url}/web").num_documents == 400

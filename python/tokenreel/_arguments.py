@@ -70,7 +70,7 @@ def absolute_path(name: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in os.fspath(value):
         raise WrongType(f"{name} is {reprlib.repr(value)}; expected a path")
     if "://" in os.fspath(value):
-        raise MissingFile(f"{os.fspath(value)} is not on this machine. Copy it here, and give remap (--remap OLD=NEW)")
+        raise MissingFile(f"{os.fspath(value)} is not on this machine. Copy it here; if a config names it, give remap")
     return Path(os.path.expanduser(value)).absolute()
 
 

@@ -51,12 +51,31 @@ class Entry:
             return True
 
 
+@dataclass(frozen=True)
+class SideEntry:
+    """A folder that is kept without a manifest or a lock."""
+
+    path: Path
+    subject: str
+
+    @property
+    def size(self) -> int:
+        """On disk, since stand-ins are sparse."""
+        return sum(file.stat().st_blocks * 512 for file in self.path.rglob("*") if file.is_file())
+
+    def remove(self) -> bool:
+        shutil.rmtree(self.path, ignore_errors=True)
+        return True
+
+
 def entries(cache_dir: PathLike | None = None) -> list[Entry]:
     found = sorted(index_folder(cache_dir).glob("*"))
     return [Entry(path) for path in found if _ENTRY_NAME.fullmatch(path.name) and path.is_dir()]
 
 
-def clear_side_folders(cache_dir: PathLike | None = None) -> None:
-    """The mirror of remote files, and the shards of jobs that never finished."""
-    for folder in [cache_root(cache_dir) / MIRROR_FOLDER, *index_folder(cache_dir).glob(f"{SHARDS_PREFIX}*")]:
-        shutil.rmtree(folder, ignore_errors=True)
+def side_entries(cache_dir: PathLike | None = None) -> list[SideEntry]:
+    mirror = [
+        SideEntry(path, "copies of remote indices and tables") for path in cache_root(cache_dir).glob(MIRROR_FOLDER)
+    ]
+    shards = sorted(index_folder(cache_dir).glob(f"{SHARDS_PREFIX}*"))
+    return mirror + [SideEntry(path, "shards of an unfinished job") for path in shards]

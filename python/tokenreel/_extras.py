@@ -8,6 +8,4 @@ from tokenreel._errors import MissingExtra
 def require(extra: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
-            raise MissingExtra(
-                f"this needs {module}, which the `{extra}` extra brings: pip install 'tokenreel[{extra}]'"
-            )
+            raise MissingExtra(f'this needs {module}. In your clone of tokenreel, run: pip install ".[{extra}]"')

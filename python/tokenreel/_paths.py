@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenreel._errors import WrongType
-from tokenreel._remote.addresses import is_url, under
+from tokenreel._remote.addresses import under
 from tokenreel._tokenizer import is_hub_name
 
 _PATH_KEYS = {"data", "sources", "web", "gold", "labels", "cache_dir", "index_dir", "tokenizer"}
@@ -56,7 +56,7 @@ def remapped(settings: Mapping[str, Any], remap: object, folder: Path) -> dict[s
         for old, new in moves:
             if path == old or path.startswith(f"{old}/"):
                 rest = path[len(old) :].lstrip("/")
-                if is_url(new):
+                if isinstance(new, str) and "://" in new:
                     return under(new, rest)
                 return os.path.normpath(os.path.join(folder, os.path.expanduser(new), rest))
         return path

@@ -8,19 +8,16 @@ from tokenreel._safe_text import size_text
 
 
 @click.command()
-@click.option(
-    "--clear",
-    is_flag=True,
-    help="Delete the entries, and the copies of remote index files. They are rebuilt when needed.",
-)
+@click.option("--clear", is_flag=True, help="Delete the entries. They are rebuilt when needed.")
 @click.option("--cache-dir", metavar="DIR", help="Where indices are kept.")
 def cache(clear: bool, cache_dir: str | None) -> None:
     """List the cached indices, or clear them."""
-    sizes = {entry: entry.size for entry in _cache.entries(cache_dir)}
+    found: list[_cache.Entry | _cache.SideEntry] = [*_cache.entries(cache_dir), *_cache.side_entries(cache_dir)]
+    sizes = {entry: entry.size for entry in found}
     if clear:
-        _cache.clear_side_folders(cache_dir)
         sizes = {entry: size for entry, size in sizes.items() if entry.remove()}
     else:
         terminal.print_table((entry.path.name, size_text(size), entry.subject) for entry, size in sizes.items())
-    summary = f"{len(sizes)} entries, {size_text(sum(sizes.values()))}, in {_cache.index_folder(cache_dir)}"
+    count = f"{len(sizes)} {'entry' if len(sizes) == 1 else 'entries'}"
+    summary = f"{count}, {size_text(sum(sizes.values()))}, in {_cache.cache_root(cache_dir)}"
     print(terminal.safe(f"Cleared {summary}" if clear else summary))

@@ -14,6 +14,7 @@ from tokenreel._cli.show import print_samples
 from tokenreel._cli.terminal import safe
 from tokenreel._errors import InvalidInput
 from tokenreel._ingest import ingest
+from tokenreel._run import Run
 from tokenreel._run_file import load_run
 
 _EOS = "<|endoftext|>"
@@ -64,10 +65,16 @@ def demo(folder: str | None) -> None:
     for command in (
         f"info {quoted}",
         f"show {quoted} --step 100",
-        f'find {quoted} "list comprehension"',
+        f'find {quoted} "{_phrase_of(run)}"',
         f"view {quoted}",
     ):
         print(f"  tokenreel {command}")
+
+
+def _phrase_of(run: Run) -> str:
+    """Words that the run does see. The docs, and so the samples, differ between versions of Python."""
+    found = (re.search(r" ([a-z]{3,}(?: [a-z]{3,}){2}) [a-z]", sample.text()) for sample in run)
+    return next(words[1] for words in found if words)
 
 
 def _write_tokenizer(path: Path, documents: list[str]) -> None:

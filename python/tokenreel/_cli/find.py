@@ -132,7 +132,8 @@ def _print_line(number: int, query: Query, found: Found[Any], is_run: bool) -> N
 
 
 def _print_found(found: Found[Any], is_run: bool) -> None:
-    print("Searched " + " and ".join(map(str, found.searched)) + ".")
+    spellings = ", the text with and without a leading space" * (len(found.searched) > 1)
+    print(f"Searched the ids {' and '.join(map(str, found.searched))}{spellings}.")
     print(
         f"{found.total:,} {'seen' if is_run else 'found'}"
         + f", of which the first {len(found)}:" * (0 < len(found) < found.total)

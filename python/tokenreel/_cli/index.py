@@ -55,6 +55,8 @@ def _verify(run: Run, index_dir: str | None) -> None:
     if later_legs or not leg.index_files:
         reason = "verify each part of a restarted run by itself" if later_legs else "this trainer keeps no index files"
         raise InvalidInput(f"there is nothing to verify: {reason}")
+    if index_dir is None and run._is_remote:
+        raise InvalidInput("this run's data is remote. Copy its index files here, and give their folder as --index-dir")
     folder, compared, differences = None if index_dir is None else absolute_path("index_dir", index_dir), 0, []
     for files in leg.index_files:
         paths = files.find(folder) or []

@@ -37,6 +37,8 @@ def info(target: Target, step: int | None, as_json: bool) -> None:
         print(json.dumps(facts))
         return
     sources = facts.pop("sources", [])
+    if "seed" in facts:
+        facts["seed"] = str(facts["seed"])
     terminal.print_table((name, "unknown" if value is None else value) for name, value in facts.items())
     if sources:
         print()

@@ -151,10 +151,11 @@ def _file_set(whole: Path, listed: list[Path]) -> FileSet:
 
 
 def _with_remote(files: FileSet) -> FileSet:
+    for path in files.parts:
+        if path not in REMOTE_FILES and (is_stand_in(path) or is_stand_in(path.resolve())):
+            raise MissingFile(f"{path} is only a stand-in in the cache, without tokens. Give the file's address")
     if not is_stand_in(files.name):
         return files
-    for path in set(files.parts) - REMOTE_FILES.keys():
-        raise MissingFile(f"{path} is only a stand-in that is left in the cache. Give its address, or clear the cache")
     return replace(files, remote=tuple(REMOTE_FILES[path] for path in files.parts))
 
 

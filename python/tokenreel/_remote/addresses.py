@@ -10,9 +10,12 @@ from urllib.parse import quote, unquote
 SCHEMES = ("http", "https", "s3", "hf")
 MIRROR_FOLDER = "remote-files"
 _PARTS = re.compile(r"(?P<scheme>[^:]*)://(?P<user>[^/]*@)?(?P<host>[^/?#]*)(?P<rest>.*)", re.DOTALL)
-_USER = re.compile(r"(?<=://)[^/\s]*@")
+# The second kind has a slash or the like in its password, so that what follows the colon is no port.
+_USER = re.compile(r"(?<=://)(?:[^/\s:\[]*:(?!\d*/)\S*|[^/\s]*)@")
 # In a bucket, a question mark may be a wildcard.
-_QUERY = re.compile(r"(https?://[^\s?]*|://[^\s?]*(?=\?\S*=))\?[^\s'\"]*", re.IGNORECASE)
+_QUERY = re.compile(r"(https?://[^\s?]*|://[^\s?]*(?=\?\S*=))\?\S*?(?=['\"]?[,.:;)\]]*(\s|$))", re.IGNORECASE)
+# Without its escape, each of these would mean something else.
+_KEPT_ESCAPES = re.compile(r"(%2[Ff5])")
 
 # From where a host's stand-ins lie, to its address.
 _shown_roots: dict[str, str] = {}
@@ -23,7 +26,7 @@ class Address(NamedTuple):
     user: str
     host: str
     path: str
-    """From its first slash, without percent escapes."""
+    """From its first slash, without percent escapes but those of `/` and `%`."""
     query: str
 
     @classmethod
@@ -31,14 +34,22 @@ class Address(NamedTuple):
         found = _PARTS.fullmatch(url)
         assert found
         scheme, path, query = found["scheme"].lower(), found["rest"], ""
+        if "@" in path and re.match(r"[^:\[]*:(?!\d*$)", found["host"]):
+            # That module imports this one.
+            from tokenreel._errors import InvalidInput
+
+            raise InvalidInput("the password in an address has a /, ? or #. Write it as %2F, %3F or %23")
         if scheme.startswith("http"):
             path, mark, query = path.partition("#")[0].partition("?")
-            path, query = unquote(path), mark + query
+            pieces = _KEPT_ESCAPES.split(path)
+            pieces[::2] = map(unquote, pieces[::2])
+            path, query = "".join(pieces), mark + query
         return cls(scheme, found["user"] or "", found["host"], path, query)
 
     @property
     def url(self) -> str:
-        return f"{self.scheme}://{self.user}{self.host}{quote(self.path) if self.scheme.startswith('http') else self.path}{self.query}"
+        path = quote(self.path, "/%") if self.scheme.startswith("http") else self.path
+        return f"{self.scheme}://{self.user}{self.host}{path}{self.query}"
 
     @property
     def name(self) -> str:

@@ -40,10 +40,11 @@ def mirror(addresses: Sequence[Address], cache: Path) -> list[Path]:
         if not any(probed[each] and not each.name.endswith(".idx") for each in _spellings(address)):
             found = _by_listing(address, cache, refusals) or _by_counting(address, probed, refusals)
             if not found and not any(map(probed.get, _spellings(address))):
-                raise refusals.get(address) or MissingFile(
-                    f"{address}: found no token files there. For a copy on this machine, give remap"
-                )
+                raise refusals.get(address) or MissingFile(f"{address}: found no token files there")
             _probe(found, probed, refusals)
+            # Without it, every later file would move.
+            if unread := next((each for each in found if not probed[each]), None):
+                raise refusals.get(unread) or MissingFile(f"{unread} is listed, but the server has no such file")
     tokens = [address for address, file in probed.items() if file]
     _probe((each for address in tokens for each in _companions(address)), probed, refusals)
     for address, file in probed.items():

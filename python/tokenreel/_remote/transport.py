@@ -9,18 +9,20 @@ import html
 import os
 import random
 import re
+import string
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import unquote, urljoin
+from urllib.parse import quote, unquote, urljoin
 
 import aiohttp
 import fsspec
 import fsspec.asyn
 from fsspec.utils import glob_translate
+from yarl import URL
 
-from tokenreel._errors import FileProblem, Forbidden, IgnoresRange, MissingFile, TokenreelError
+from tokenreel._errors import FileProblem, Forbidden, IgnoresRange, MissingFile, TokenreelError, warn
 from tokenreel._extras import require
 from tokenreel._remote.addresses import Address
 
@@ -29,12 +31,15 @@ Result = TypeVar("Result")
 AT_ONCE = 64
 ATTEMPTS = 6
 FIRST_PAUSE_SECONDS = 0.25
-_LONGEST_PAUSE_SECONDS = 30
+# The hub counts requests in windows of five minutes.
+_LONGEST_PAUSE_SECONDS = 300
+_UNANNOUNCED_PAUSE_SECONDS = 10
 _SILENT_SECONDS = 30
 _LARGEST_PAGE = 32 << 20
 _LINK = re.compile(r"""href=["']((?:https?://|(?![\w+.-]*:))[^"']+)""", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?[]")
 _PASSING = {408, 429, 500, 502, 503, 504}
+_RATE_WINDOW = re.compile(r";\s*t=(\d+)")
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 _HUB_PATH = re.compile(r"(?:(datasets|spaces|models)/)?([^/@]+/[^/@]+)(?:@(refs/(?:convert|pr)/[^/]+|[^/]+))?/(.+)")
 
@@ -98,12 +103,15 @@ async def _retried(address: Address, request: Callable[[], Awaitable[Result]]) -
             raise FileProblem(f"{address} cannot be requested ({type(error).__name__}). Check the address") from None
         except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
             failure = _Passing(f"the connection failed ({type(error).__name__})")
+        if failure.pause > _LONGEST_PAUSE_SECONDS:
+            raise FileProblem(
+                f"{address}: {failure.cause}, and asks for a pause of {failure.pause:,.0f} s. Try again then"
+            )
         if attempt + 1 < ATTEMPTS:
-            pause = max(failure.pause, FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.75, 1.25))
-            await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
-    raise FileProblem(
-        f"{address}: {failure.cause}, in the last of {ATTEMPTS} attempts. Try again later, or copy the file here and give remap"
-    )
+            if failure.pause > _UNANNOUNCED_PAUSE_SECONDS:
+                warn(f"{address._replace(path='')} asks for a pause, which may last some minutes")
+            await asyncio.sleep(max(failure.pause, FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.75, 1.25)))
+    raise FileProblem(f"{address}: {failure.cause}, in the last of {ATTEMPTS} attempts. Try again later")
 
 
 def listing(pattern: Address) -> list[Address]:
@@ -145,7 +153,7 @@ async def _hub_paths(folder: Address, is_deep: bool) -> list[str]:
 async def _linked_paths(folder: Address) -> list[str]:
     """Those that its index page links to."""
     session = await _system("http", os.getpid()).set_session()
-    async with session.get(folder.url) as response:
+    async with session.get(_as_signed(folder.url)) as response:
         _check_status(folder, response.status, response.headers)
         if response.status != 200 or response.content_type != "text/html":
             return []
@@ -174,9 +182,8 @@ def _system(kind: str, process: int) -> Any:
     """A forked child cannot use its parent's connections."""
     if kind == "http":
         timeout = aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
-        return fsspec.filesystem(
-            "http", skip_instance_cache=True, client_kwargs={"timeout": timeout, "trust_env": True}
-        )
+        client = {"timeout": timeout, "trust_env": True, "requote_redirect_url": False}
+        return fsspec.filesystem("http", skip_instance_cache=True, client_kwargs=client)
     settings = {"max_pool_connections": AT_ONCE, "retries": {"total_max_attempts": 1}, "read_timeout": _SILENT_SECONDS}
     return fsspec.filesystem("s3", skip_instance_cache=True, anon=kind == "public s3", config_kwargs=settings)
 
@@ -194,11 +201,28 @@ def _s3_kind() -> str:
         raise FileProblem(f"your AWS credentials cannot be loaded ({type(error).__name__})") from None
 
 
+def _as_signed(url: str) -> URL:
+    """aiohttp would respell the query, and a signature may cover its spelling."""
+    start, mark, query = url.partition("?")
+    return URL(f"{URL(start)}{mark}{quote(query, string.punctuation)}", encoded=True)
+
+
+async def _with_token(
+    hub: URL, token: str | None, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp refuses a token among the headers where ~/.netrc also has a login for the host."""
+    request.headers.popall("Authorization", None)
+    if token and request.url.origin() == hub.origin():
+        request.headers["Authorization"] = token
+    return await send(request)
+
+
 async def _get_page(address: Address, start: int, stop: int) -> Reply:
     url, headers = _on_hub(address) if address.scheme == "hf" else (address.url, {})
+    signers = [partial(_with_token, URL(url), headers.pop("authorization", None))] if address.scheme == "hf" else []
     headers |= {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
     session = await _system("http", os.getpid()).set_session()
-    async with session.get(url, headers=headers, auto_decompress=False) as response:
+    async with session.get(_as_signed(url), headers=headers, auto_decompress=False, middlewares=signers) as response:
         found = {name.lower(): value for name, value in response.headers.items()}
         try:
             length, size = _promised(address, response.status, found, start, stop)
@@ -257,7 +281,10 @@ async def _get_object(address: Address, start: int, stop: int) -> Reply:
 def _check_status(address: Address, status: int, headers: Mapping[str, str]) -> None:
     """A client's error is left out as the cause: it quotes the server, which may quote the key."""
     if status in _PASSING:
-        raise _Passing(f"the server answered {status}", headers.get("retry-after", "")) from None
+        window = _RATE_WINDOW.search(headers.get("ratelimit", "")) if status == 429 else None
+        raise _Passing(
+            f"the server answered {status}", window[1] if window else headers.get("retry-after", "")
+        ) from None
     if status in (404, 410):
         raise MissingFile(f"{address}: no such file") from None
     if status in (401, 403):
@@ -274,14 +301,14 @@ def _promised(address: Address, status: int, headers: Mapping[str, str], start: 
         return 0, 0
     if status not in (200, 206) or headers.get("content-encoding", "identity") != "identity":
         problem = f"answered {status}" if status >= 300 else "compresses it"
-        raise FileProblem(f"{address}: the server {problem}. Copy the file here, and give remap")
+        raise FileProblem(f"{address}: the server {problem}. Copy the file here")
     length = headers.get("content-length", "")
     if status == 200 and start == 0 and length.isdecimal() and int(length) <= stop:
         return int(length), int(length)
     given = _CONTENT_RANGE.fullmatch(headers.get("content-range", "")) if status == 206 else None
     if given is None or (int(given[1]), int(given[2]) + 1) != (start, min(stop, int(given[3]))):
         raise IgnoresRange(
-            f"{address}: the server ignores Range, or gives another, so it cannot be read in parts. Copy the file here, and give remap"
+            f"{address}: the server ignores Range, or gives another, so it cannot be read in parts. Copy the file here"
         )
     return int(given[2]) + 1 - start, int(given[3])
 

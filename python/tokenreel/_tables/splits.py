@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tokenreel._errors import InvalidInput, MissingFile, warn
+from tokenreel._remote.addresses import is_stand_in
 
 SUFFIXES = (".parquet", ".pq", ".arrow", ".feather")
 _DEEPEST = 3
@@ -24,7 +25,9 @@ def is_table(path: Path) -> bool:
 def tables_at(name: Path) -> list[Path]:
     """The tables that a file, folder or glob names, sorted. Empty if it names none."""
     if name.is_dir():
-        found = [path for depth in range(_DEEPEST) for path in name.glob("*/" * depth + "*")]
+        # Below a remote folder lies only what earlier openings happened to leave.
+        deepest = 1 if is_stand_in(name) else _DEEPEST
+        found = [path for depth in range(deepest) for path in name.glob("*/" * depth + "*")]
         # What `datasets` leaves beside its data, and hidden files.
         found = [path for path in found if not re.search(r"/(\.|cache-\w+\.arrow$)", f"/{path.relative_to(name)}")]
     elif name.exists() or glob.escape(str(name)) == str(name):
