@@ -55,7 +55,7 @@ def _rows(bench: Bench) -> str:
 
 
 def our_export(copies: int, bench: Bench) -> str | None:
-    run = tr.neox(
+    run = tr.megatron(
         bench.inputs / "corpus", split="1,0,0", seq_len=SEQ_LEN, batch_size=BATCH, steps=EXPORTED_STEPS, seed=SEED
     )
     export = partial(run.export, tokenizer=inputs.GPT2, columns=["text"])
