@@ -3,6 +3,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
+# The tests start Python hundreds of times, and need its compiled modules.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: build demo test lint wheel
 
 build: $(VENV)/built
@@ -13,7 +16,7 @@ $(BIN)/python:
 # pip takes over ten minutes to find a boto3 that suits both moto and s3fs.
 $(VENV)/built: $(BIN)/python pyproject.toml $(RUST_SOURCES)
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --reinstall-package tokenreel --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --reinstall-package tokenreel --editable '.[dev]'
 	touch $@
 
 demo: build

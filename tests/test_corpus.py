@@ -214,7 +214,7 @@ def test_parts_beside_their_whole_are_not_counted_twice(parts):
         (LFS_POINTER.encode(), "Git LFS pointer of 69 bytes; expected 4000"),
         (bytes(range(1, 102)), "101 bytes, which is no multiple of 2"),
         (bytes(400), "Give dtype"),
-        (gzip.compress(bytes(range(200))), "gzip"),
+        (gzip.compress(bytes(range(200)), mtime=0), "gzip"),
         (b'{"text": "not yet tokenized, this one"}\n', "holds text"),
     ],
 )

@@ -90,10 +90,10 @@ def test_dolma_gives_each_document_its_id_and_source(dolma):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        (gzip.compress(ROWS.encode())[:-12], "cannot be read"),
-        (gzip.compress(b"0,4,a,b,1\n5,10,a,b,2\n"), "line 2 has tokens 5 to 10"),
-        (gzip.compress(b"0;10;a;b;1\n"), "line 1 is not start,end"),
-        (gzip.compress(b"0,12,a,b,1\n"), "has 40 bytes; part-0.csv.gz expects 48"),
+        (gzip.compress(ROWS.encode(), mtime=0)[:-12], "cannot be read"),
+        (gzip.compress(b"0,4,a,b,1\n5,10,a,b,2\n", mtime=0), "line 2 has tokens 5 to 10"),
+        (gzip.compress(b"0;10;a;b;1\n", mtime=0), "line 1 is not start,end"),
+        (gzip.compress(b"0,12,a,b,1\n", mtime=0), "has 40 bytes; part-0.csv.gz expects 48"),
     ],
 )
 def test_a_faulty_dolma_list_is_named(dolma, contents, message):
