@@ -218,8 +218,11 @@ async def _with_token(
 
 
 async def _get_page(address: Address, start: int, stop: int) -> Reply:
-    url, headers = _on_hub(address) if address.scheme == "hf" else (address.url, {})
-    signers = [partial(_with_token, URL(url), headers.pop("authorization", None))] if address.scheme == "hf" else []
+    if address.scheme == "hf":
+        url, headers = _on_hub(address)
+        signers = [partial(_with_token, URL(url), headers.pop("authorization", None))]
+    else:
+        url, headers, signers = address.url, {}, []
     headers |= {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
     session = await _system("http", os.getpid()).set_session()
     async with session.get(_as_signed(url), headers=headers, auto_decompress=False, middlewares=signers) as response:
